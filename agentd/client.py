@@ -56,15 +56,15 @@ class DaemonLost(AgentdError):
 
 
 class Client:
-    def __init__(self, connection: _socket.socket, location: Location) -> None:
+    def __init__(self, connection: _socket.socket, location: Location, hello: Json) -> None:
         self._socket = connection
         self._buffer = bytearray()
         self._calls = 0
         self.location = location
-        self.daemon: Json = {}
-        """The daemon's answer to `hello`: its pid, version and more."""
         self.also_watch: tuple[int, Callable[[], None]] | None = None
         """A file to watch while a call waits, and what to do when it can be read."""
+        self.daemon = self.call("hello", hello)
+        """What the daemon says of itself: its pid, version and more."""
 
     @property
     def daemon_is_older(self) -> bool:
@@ -138,9 +138,7 @@ def encode_request(number: int, method: str, params: Json) -> bytes:
 def result_of(response: Json) -> Json:
     """Return the result that a response holds, or raise its error."""
     if failure := response.get("error"):
-        error = AgentdError(failure["message"], failure["data"]["hint"])
-        error.exit_code = failure["data"]["exit_code"]
-        raise error
+        raise AgentdError(failure["message"], failure["data"]["hint"], exit_code=failure["data"]["exit_code"])
     result: Json = response["result"]
     return result
 
@@ -160,8 +158,7 @@ def find(location: Location, *, color: bool = False, must_answer: bool = False) 
             raise PermissionError
         connection.settimeout(_HELLO_SECONDS)
         connection.connect(path)
-        client = Client(connection, location)
-        client.daemon = client.call("hello", _hello(location, color))
+        client = Client(connection, location, _hello(location, color))
     except (OSError, ValueError, DaemonLost) as error:
         connection.close()
         if must_answer and isinstance(error.__cause__, TimeoutError):

@@ -17,10 +17,12 @@ class AgentdError(Exception):
 
     exit_code = EXIT_INCOMPLETE
 
-    def __init__(self, message: str, hint: str = "") -> None:
+    def __init__(self, message: str, hint: str = "", *, exit_code: int | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.hint = hint
+        if exit_code is not None:
+            self.exit_code = exit_code
 
     @property
     def in_full(self) -> str:

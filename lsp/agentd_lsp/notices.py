@@ -32,9 +32,9 @@ def show_transcript(job_id: str) -> NextStep:
 
 def step_for(error: AgentdError) -> NextStep | None:
     """Return the editor's command that stands in for the terminal command in an error's hint, if there is one."""
-    if error.message.startswith("no credentials"):
+    if "`agentd login`" in error.hint:
         return LOG_IN
-    if hinted := _HINTED_COMMAND.search(error.hint or ""):
+    if hinted := _HINTED_COMMAND.search(error.hint):
         return NextStep(_HINTED_TITLES[hinted[1]], hinted[1], {"id": hinted[2]})
     return None
 
