@@ -10,6 +10,7 @@ from typing import NamedTuple
 from agentd.git.repository import Repository
 
 _RECENT_COMMITS = 100
+_MERGED_BASE = "Merged base"
 _PRIVATE_COMMITS = 20
 
 
@@ -57,8 +58,14 @@ def combine(repository: Repository, commits: list[str]) -> str | None:
         merged = repository.git.text(
             "merge-tree", "--write-tree", "--allow-unrelated-histories", base, other, ok=(0, 1)
         )
-        base = repository.commit_tree(merged.partition("\n")[0], [base, other], "Merged base")
+        base = repository.commit_tree(merged.partition("\n")[0], [base, other], _MERGED_BASE)
     return base
+
+
+def merged_sides(repository: Repository, base: str | None) -> list[str]:
+    """Return the two commits from which `combine` made `base`, or none if it is anything else."""
+    commit = base and repository.peel(base, "commit")
+    return list(repository.parents(commit)) if commit and message(repository, commit) == _MERGED_BASE else []
 
 
 def history_ends(repository: Repository, tip: str) -> list[str]:

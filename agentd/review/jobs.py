@@ -13,6 +13,7 @@ from typing import NamedTuple
 from agentd.errors import AgentdError
 from agentd.git.checkout import Checkout
 from agentd.git.diff import changed_entries
+from agentd.git.history import merged_sides
 from agentd.jobs.job import Job, despite_a_full_disk
 from agentd.jobs.session import ClientSession
 from agentd.jobs.state import DaemonState, per_daemon
@@ -123,7 +124,8 @@ class Reviews:
             key: running for key, running in self._running.items() if not self._scheduler.is_ending(running.job)
         }
         self._supersede(spec, root)
-        if spec.base_tree == spec.head_tree and len(change.commits) <= 1 and not spec.leaking_messages:
+        is_empty = spec.base_tree == spec.head_tree and len(change.commits) <= 1
+        if is_empty and not spec.leaking_messages and not merged_sides(self._repository, change.base):
             return await self._conclude(_NO_CHANGE, spec, root)
         if not spec.no_cache and (stored := await self.stored(spec, root)):
             return stored

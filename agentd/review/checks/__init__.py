@@ -10,6 +10,7 @@ from agentd.codebase.codebase import Codebase
 from agentd.review.checks.conflicts import conflict_markers
 from agentd.review.checks.hit import Hit, bounded
 from agentd.review.checks.leaks import leaked_secrets
+from agentd.review.checks.merges import broken_by_merge
 from agentd.review.checks.missing import missing_definitions
 from agentd.review.checks.syntax import syntax_errors
 from agentd.review.files import ChangedFile
@@ -35,6 +36,9 @@ def run_checks(
         *(hit for file in files for hit in _markers_and_syntax(file, codebase)),
         *missing_definitions(files, codebase, ignored, root),
     ]
+    known = {(hit.source.path, hit.line) for hit in hits}
+    merged = broken_by_merge(change.base, codebase, ignored, root)
+    hits += [hit for hit in merged if (hit.source.path, hit.line) not in known]
     groups = groupby(sorted(hits, key=_file_and_rule), _file_and_rule)
     kept = (hit for _, group in groups for hit in bounded(group, "in this file"))
     return sorted(kept, key=lambda hit: (hit.source.path, hit.line, hit.rule))
