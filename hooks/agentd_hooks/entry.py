@@ -11,7 +11,7 @@ from agentd.errors import EXIT_INCOMPLETE, EXIT_OK, EXIT_USAGE, AgentdError, Usa
 from agentd.paths import Location, locate
 from agentd.prompter import Prompter
 from agentd_hooks import lfs, standby
-from agentd_hooks.files import has_foreign_gate, hooks_folder, is_framework, is_ours, read
+from agentd_hooks.files import has_foreign_gate, hooks_folder, is_ours, read, runs_our_script
 from agentd_hooks.remote import commits_on_remote
 
 TYPE_CHECKING = False
@@ -52,7 +52,7 @@ def _run(name: str, arguments: list[str], *, skipped: bool) -> int:
     match name:
         case "pre-push" | "pre-commit" if _is_run_by_hand(name):
             return EXIT_OK if skipped else _review_by_hand(location, name)
-        case "pre-push" | "pre-commit" if _framework_ran_our_script(name):
+        case "pre-push" | "pre-commit" if _repeats_our_script(name):
             return EXIT_OK
         case "pre-push":
             return _pre_push(location, arguments, skipped=skipped)
@@ -199,17 +199,16 @@ def _is_run_by_hand(hook: str) -> bool:
     return "PRE_COMMIT" in os.environ and from_git not in os.environ
 
 
-def _framework_ran_our_script(hook: str) -> bool:
-    """Return whether this is a hook of pre-commit or prek, which have run our script before it."""
+def _repeats_our_script(hook: str) -> bool:
+    """Return whether this is a hook of pre-commit or prek, and our script does the same work."""
     if "PRE_COMMIT" not in os.environ or sys.flags.no_site:  # Only our scripts start Python without `site`.
         return False
     from pathlib import Path
 
     from agentd_hooks.script import is_stale
+    from agentd_hooks.state import slot
 
-    folder = Path(hooks_folder())
-    script = folder / f"{hook}.legacy"
-    return is_framework(folder / hook) and is_ours(script, hook) and not is_stale(script)
+    return runs_our_script(hook) and not is_stale(slot(Path(hooks_folder()), hook))
 
 
 def _review_by_hand(location: Location, hook: str) -> int:
@@ -307,6 +306,8 @@ def _queue(location: Location) -> int:
         fcntl.flock(announcement, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
         pass
+    if os.getpgrp() != os.getpid():
+        os.setsid()  # A terminal that closes as git ends would hang up on a child that has not yet left it.
     if os.fork() == 0:
         # Whoever reads git's output waits for every process that holds it.
         try:

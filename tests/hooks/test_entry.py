@@ -374,6 +374,42 @@ def test_a_cherry_pick_and_an_amend_are_reviewed_in_the_background_and_a_clean_m
     assert "merged.py:1: high" in keyless.push().stderr
 
 
+@pytest.mark.long
+def test_a_commit_is_reviewed_although_its_terminal_closes_at_once(keyless):
+    keyless.commit({"cart.py": BROKEN_CART})
+    keyless.configure(review={"background": True})
+    hangs_up_after_the_fork = """
+import os, signal
+from agentd_hooks.entry import main
+fork, terminal = os.fork, os.getpgrp()
+os.fork = lambda: fork() or os.killpg(terminal, signal.SIGHUP) or 0
+main(["post-commit"])
+"""
+
+    keyless.run("sh", "-c", 'python -c "$0"; sleep 60', hangs_up_after_the_fork)
+
+    eventually(lambda: [finding["path"] for finding in keyless.json("findings")] == ["cart.py"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("merged_into", ["main", "topic"])
+def test_a_merge_of_pushed_branches_that_breaks_an_import_is_stopped_until_it_is_mended(keyless, merged_into):
+    keyless.commit({"sums.py": "def grand_total():\n    return 1\n"})
+    keyless.git("switch", "-c", "topic")
+    keyless.commit({"report.py": "from sums import grand_total\n", "old.py": "from sums import never_there\n"})
+    keyless.git("switch", "main")
+    keyless.commit({"sums.py": "def whole_sum():\n    return 1\n", "a.txt": "a\n", "b.txt": "b\n"})
+    keyless.git("push", "origin", "main", "topic")
+    hooked(keyless).git("switch", merged_into)
+    keyless.git("merge", "--no-edit", "main", "topic")
+
+    stopped = keyless.push("origin", merged_into)
+
+    assert stopped.returncode == 1 and "report.py:1: high" in stopped.stderr and "old.py" not in stopped.stderr
+    keyless.commit({"report.py": "from sums import whole_sum\n"})
+    assert keyless.push("origin", merged_into).returncode == 0 and keyless.json("findings", "--here") == []
+
+
 # pre-commit
 
 
