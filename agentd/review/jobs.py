@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +51,22 @@ class RunningReview:
             return self.result is not None
         spent_its_ceiling = self.job.budget.usage.cost_usd >= self.run.spec.settings.budget.job_usd > 0
         return spent_its_ceiling or self.result.failure.kind not in NO_ANSWER
+
+    async def keep_trying(self, client: ClientSession, store: Callable[[Result], Awaitable[None]]) -> Outcome | None:
+        """Give each attempt's result to `store`, and return the failure of the last attempt."""
+        job, delays = self.job, iter(RETRY_AFTER_OUTAGE_SECONDS)
+        while True:
+            began_in_background, job.was_alone = job.record.background, False
+            result = await self.run.run(job)
+            await store(result)
+            kind = result.failure and result.failure.kind
+            if result.failure and kind == "outage" and job.was_alone and (delay := next(delays, None)):
+                await job.rest("deferred", delay, result.failure.text)
+            elif not (kind == "budget" and began_in_background and not job.record.background):
+                self.result = result
+                return result.failure
+            # Otherwise a user arrived just as the background's share of the budget ran out, and has the rest.
+            self.run = ReviewRun(self.run.spec, client)
 
 
 class _FailedSnapshot(NamedTuple):
@@ -140,8 +156,7 @@ class Reviews:
         async def work(job: Job) -> Outcome | None:
             if in_burst:
                 await job.rest("queued", BURST_SECONDS, "more commits may follow")
-            running.result = await self._run_with_retries(running, client, job)
-            return running.result.failure
+            return await running.keep_trying(client, lambda result: self._keep(result, spec, client.root))
 
         job = self._scheduler.start(
             "review", change.title, work, spec.settings.budget, client.spending, background=background, root=root
@@ -234,20 +249,6 @@ class Reviews:
                     self._scheduler.cancel(running.job, "superseded", _SAVED_AGAIN)
             elif change.current and older.change.branch == change.branch and running.job.record.background:
                 self._scheduler.cancel(running.job, "superseded", "a newer commit took its place")
-
-    async def _run_with_retries(self, running: RunningReview, client: ClientSession, job: Job) -> Result:
-        spec, delays = running.run.spec, iter(RETRY_AFTER_OUTAGE_SECONDS)
-        while True:
-            began_in_background, job.was_alone = job.record.background, False
-            result = await running.run.run(job)
-            await self._keep(result, spec, client.root)
-            kind = result.failure and result.failure.kind
-            if result.failure and kind == "outage" and job.was_alone and (delay := next(delays, None)):
-                await job.rest("deferred", delay, result.failure.text)
-            elif not (kind == "budget" and began_in_background and not job.record.background):
-                return result
-            # Otherwise a user arrived just as the background's share of the budget ran out, and has the rest.
-            running.run = ReviewRun(spec, client)
 
     async def _keep(self, result: Result, spec: ReviewSpec, root: Path | None) -> None:
         """Store the result of an attempt, whether or not a client still waits for it."""
