@@ -37,6 +37,8 @@ class ReviewDraft:
         self.reproduced: set[str] = set()
         """The ids of the earlier findings whose reproductions still fail as they did. No opinion clears those."""
         self.failures: list[Outcome] = []
+        self.team: str | None = None
+        """The name of the team whose files record this review, if it has one."""
         self.notes: list[str] = []
         self._repository = repository
         self._keys: Sequence[Mapping[str, str]] = ()

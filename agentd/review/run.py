@@ -120,7 +120,7 @@ class ReviewRun:
             failure=failure,
             checked=self._hits is not None,
             specialists=model_review.reviewers.specialists if model_review else [],
-            team=model_review.team if model_review else None,
+            team=model_review.draft.team if model_review else None,
         )
 
     def _notes(self, model_review: ModelReview) -> list[str]:
@@ -135,9 +135,9 @@ class ReviewRun:
         draft = ReviewDraft(self.spec, self._files, tracker, self._daemon.store, self._daemon.repository)
         if self.spec.depth != "deep":
             return ModelReview(Reviewers(draft), Verifiers(draft))
-        from agentd.review.deep.model_review import DeepModelReview  # The other depths do not wait for it to load.
+        from agentd.review.deep.model_review import deep_review  # The other depths do not wait for it to load.
 
-        return DeepModelReview(draft)
+        return deep_review(draft)
 
     def _coverage(self, file: ChangedFile) -> Coverage:
         if file.readable and self._model_review:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from agentd.agent.tool import AnyTool
@@ -18,13 +19,14 @@ if TYPE_CHECKING:  # A review that needs no model does not wait for this to load
 # The reviewers wait for the stored reproductions, and a push waits for the reviewers.
 _REPLAY_SECONDS = 20
 
+Recorder = Callable[["ReviewAgents"], AbstractAsyncContextManager[object]]
+
 
 class ModelReview:
-    team: str | None = None
-    """The name of the team whose files record this review, if it has one."""
-
-    def __init__(self, reviewers: Reviewers, verifiers: Verifiers) -> None:
+    def __init__(self, reviewers: Reviewers, verifiers: Verifiers, recorder: Recorder = nullcontext) -> None:
+        """The steps run inside `recorder`, with which a deep review keeps its team's files."""
         self.draft, self.reviewers, self.verifiers = reviewers.draft, reviewers, verifiers
+        self._recorder = recorder
 
     @property
     def pending(self) -> bool:
@@ -42,11 +44,12 @@ class ModelReview:
         self.draft.recall(await asyncio.to_thread(self.reviewers.reading_keys))
 
     async def run(self, agents: ReviewAgents, packer: Packer) -> None:
-        await self.replay(agents)
-        await self.reviewers.read_all(agents, packer)
-        await self.verifiers.verify_all(agents, packer)
+        async with self._recorder(agents):
+            await self._replay(agents)
+            await self.reviewers.read_all(agents, packer)
+            await self.verifiers.verify_all(agents, packer)
 
-    async def replay(self, agents: ReviewAgents) -> None:
+    async def _replay(self, agents: ReviewAgents) -> None:
         """Let their reproductions say which earlier findings are fixed. The reviewers are asked about the others."""
         draft, reproductions = self.draft, agents.reproductions
         if reproductions is None:

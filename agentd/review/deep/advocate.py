@@ -5,12 +5,13 @@ from __future__ import annotations
 from agentd.hashing import digest
 from agentd.protocol import Data, Finding, Outcome, Position, Proof
 from agentd.review import prompts
+from agentd.review.agents.runner import ReviewAgents
 from agentd.review.agents.verifiers import Verifier, Verifiers
 from agentd.review.deep.positions import ADVOCATE, joined, overlap, weighed
 from agentd.review.deep.report_tools import DeepReportVerdict, DeepVerdictInput, checked, position
 from agentd.review.deep.team import ReviewTeam
 from agentd.review.draft import ReviewDraft
-from agentd.review.pack.packer import Pack
+from agentd.review.pack.packer import Pack, Packer
 from agentd.review.team_notes import bearing_on
 from agentd.store.records import Tracked
 
@@ -56,7 +57,14 @@ class Advocate(Verifiers):
         positions = [*claims, challenge.position]
         return weighed(verifier.tracked.with_finding(positions=positions, proof=proof, unproven=challenge.unproven))
 
-    def merge_duplicates(self) -> None:
+    async def verify_all(self, agents: ReviewAgents, packer: Packer) -> None:
+        before = len(self._draft.failures)
+        await super().verify_all(agents, packer)
+        self._merge_duplicates()
+        failures = self._draft.failures[before:]
+        await self._team.finish([ADVOCATE], {ADVOCATE: failures[-1].text} if failures else {})
+
+    def _merge_duplicates(self) -> None:
         """Make one finding of each pair that the advocate has called the same defect."""
         draft = self._draft
         for name, same_as in self._same_as.items():

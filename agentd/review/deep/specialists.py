@@ -18,7 +18,7 @@ from agentd.review.deep.roster import choose
 from agentd.review.deep.team import ReviewTeam
 from agentd.review.draft import ReviewDraft
 from agentd.review.files import ChangedFile
-from agentd.review.pack.packer import Pack
+from agentd.review.pack.packer import Pack, Packer
 from agentd.review.pack.shards import Part, Shard, into_shards
 from agentd.review.readings import Reading
 from agentd.review.tracker import Tracker
@@ -120,6 +120,10 @@ class Specialists(Reviewers):
             outcomes = dict(zip(self.chosen, await together(map(read_as, self.chosen)), strict=True))
         del self._unmerged[id(shard)]
         return ShardResult(_combined(outcomes), self._merged(reports, self.draft.tracker), fixed)
+
+    async def read_all(self, agents: ReviewAgents, packer: Packer) -> None:
+        await super().read_all(agents, packer)
+        await self._team.finish(self.chosen, self.failed)
 
     async def _ask(
         self, name: str, shard: Shard, pack: Pack, prompt: Sequence[str], agents: ReviewAgents, cached: asyncio.Event

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -11,6 +12,8 @@ from agentd.errors import AgentdError
 from agentd.protocol.teams import LEAD, Member, Roster
 from agentd.review.agents.runner import ReviewAgents
 from agentd.review.deep.positions import ADVOCATE
+from agentd.review.draft import ReviewDraft
+from agentd.secrets import mask
 from agentd.store.team_files.team import TeamFiles
 
 
@@ -20,19 +23,23 @@ class ReviewTeam:
     _files: TeamFiles
     _agents: ReviewAgents
 
-    def __init__(self) -> None:
+    def __init__(self, draft: ReviewDraft) -> None:
+        self._draft = draft
         self._tasks: dict[str, str] = {}
         self._begun: set[str] = set()
         self._busy: Counter[str] = Counter()
         self._in_order = asyncio.Lock()
         self._broken = False
 
-    async def lay_out(self, files: TeamFiles, agents: ReviewAgents, goal: str, specialists: Sequence[str]) -> None:
-        """Begin the record. This comes before any other call."""
-        self._files, self._agents = files, agents
-        job, model = agents.job.id, agents.model.info.id
+    @asynccontextmanager
+    async def on_record(self, agents: ReviewAgents, specialists: Sequence[str]) -> AsyncIterator[None]:
+        """Keep the record during the block, in which every other call is made."""
+        draft, job, model = self._draft, agents.job.id, agents.model.info.id
+        draft.team = f"review-{os.urandom(4).hex()}"
+        self._files, self._agents = TeamFiles(draft.store.folder, draft.team, agents.context.notice), agents
+        goal = mask(f"Review {draft.spec.change.title}")
 
-        def write() -> None:
+        def lay_out() -> None:
             kinds = {LEAD: "code", **dict.fromkeys(specialists, "specialist"), ADVOCATE: ADVOCATE}
             members = [
                 Member(name=name, agent_id=f"{name}@{self._files.name}", agent_type=kind, state="idle", model=model)
@@ -45,7 +52,11 @@ class ReviewTeam:
                 blockers = [self._tasks[earlier] for earlier in after]
                 self._tasks[name] = self._files.tasks.create(subject, goal, blocked_by=blockers).id
 
-        await self._write(write)
+        try:
+            await self._write(lay_out)
+            yield
+        finally:
+            await self._write(self._disband)
 
     @asynccontextmanager
     async def working(self, name: str) -> AsyncIterator[None]:
@@ -77,12 +88,9 @@ class ReviewTeam:
 
         await self._write(write)
 
-    async def disband(self) -> None:
-        def write() -> None:
-            for name in (*self._tasks, LEAD):
-                self._files.update_member(name, state="stopped", reason="the review has ended")
-
-        await self._write(write)
+    def _disband(self) -> None:
+        for name in (*self._tasks, LEAD):
+            self._files.update_member(name, state="stopped", reason="the review has ended")
 
     def _begin(self, name: str) -> None:
         if name not in self._begun:
