@@ -1,6 +1,6 @@
 """What the built-in checks say about commits that their projects accepted.
 
-    scripts/run python -m benchmarks.checks REPOSITORY... [--commits 60]
+    scripts/run python -m benchmarks.checks REPOSITORY... [--commits 60] [--skip 0]
 
 Each of the latest commits is checked against its first parent. The repositories are only read.
 """
@@ -30,12 +30,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("repositories", nargs="+")
     parser.add_argument("--commits", type=int, default=60)
+    parser.add_argument("--skip", type=int, default=0, help="how many of the latest commits to pass over")
     options = parser.parse_args()
 
     results, slowest = [], (0.0, "")
     for folder in options.repositories:
         with closing(Repository(Path(locate(folder).common_dir))) as repository:
-            latest = repository.git.text("rev-list", "--min-parents=1", f"--max-count={options.commits}", "HEAD")
+            wanted = (f"--skip={options.skip}", f"--max-count={options.commits}")
+            latest = repository.git.text("rev-list", "--min-parents=1", *wanted, "HEAD")
             for commit in latest.split():
                 began = _cpu_seconds()
                 try:
