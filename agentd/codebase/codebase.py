@@ -8,17 +8,18 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from agentd.codebase.index import IndexReader, is_plain_file, remove, searchable, words
 from agentd.codebase.languages import language_of
 from agentd.codebase.outline import CodeDefinition
-from agentd.codebase.source import Source
+from agentd.codebase.source import Known, Source
 from agentd.git.diff import Entry, FileDiff, changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import meanwhile
 from agentd.git.sparse import LocalFiles, local_files
+from agentd.secrets import known_secrets
 
 MAX_FILES_PER_NAME = 200
 
@@ -27,6 +28,12 @@ _MAX_SCANNED_FILES = 24
 _MAX_SEARCH_BYTES = 8 << 20
 _NAMES_PER_SEARCH = 1000
 _KEPT_SOURCES = 400
+
+
+@lru_cache(maxsize=32)
+def _recent_source(repository: Repository, path: str, blob: str, known: Known | None, secrets_known: int) -> Source:
+    """One commit after another needs the same related files. Each is masked anew once more secrets are known."""
+    return Source(path, repository.read(blob), known)
 
 
 class Codebase:
@@ -68,12 +75,7 @@ class Codebase:
 
     def load(self, path: str, blob: str, data: bytes) -> Source:
         """Load a version of a file, from this tree or another, with its outline from the index if it is there."""
-        with self._lock:
-            known = None
-            if self._index:
-                with self._trying_index():
-                    known = self._index.known(blob, language_of(path))
-            return Source(path, data, known)
+        return Source(path, data, self._known(path, blob))
 
     def remember(self, source: Source) -> None:
         """Share a file of this tree that the caller has loaded already."""
@@ -141,9 +143,14 @@ class Codebase:
                 with suppress(OSError):
                     remove(self._index_path)
 
+    def _known(self, path: str, blob: str) -> Known | None:
+        with self._lock, self._trying_index():
+            return self._index.known(blob, language_of(path)) if self._index else None
+        return None
+
     def _read(self, path: str) -> Source | None:
         if blob := self._blobs.get(path):  # The index holds only what is searchable.
-            return self.load(path, blob, self.repository.read(blob))
+            return _recent_source(self.repository, path, blob, self._known(path, blob), len(known_secrets))
         info = self.repository.info(f"{self.tree}:{path}")
         if info is None or info.type != "blob":
             return None

@@ -10,6 +10,7 @@ from agentd.codebase import index
 from agentd.codebase.codebase import Codebase
 from agentd.codebase.indexer import Indexer
 from agentd.git.repository import Repository
+from agentd.secrets import known_secrets
 from tests.support.agent import KEY_LINES, PRIVATE_KEY, TOKEN
 
 BEFORE = {
@@ -180,3 +181,18 @@ def test_a_change_of_many_files_gets_the_same_answers_from_an_older_index(repo, 
     repo.write(BEFORE | {f"more/m{number}.py": f"subtotal_{number} = 1\n" for number in range(30)})
 
     assert answers(repository, repository.tree(repo.commit(AFTER)), path) == (ANSWERS, before)
+
+
+def test_a_file_that_an_earlier_review_read_is_masked_anew_once_a_secret_in_it_is_known(repo, repository, path):
+    value = "Zq8vLm3xTk5Rw9Yc"
+    tree = repository.tree(repo.commit({"notes.py": f"remark = '{value}'\n"}))
+    index.update(path, repository, tree)
+
+    def shown():
+        with closing(Codebase(repository, tree, path)) as codebase:
+            [(source, _)] = codebase.uses("remark")
+            return source.text
+
+    assert value in shown()
+    known_secrets.add([value])
+    assert value not in shown()

@@ -86,6 +86,7 @@ class Related:
     def __init__(self, codebase: Codebase, skips: Skips) -> None:
         self._codebase = codebase
         self._is_code = cache(lambda path: not (is_prose(path) or _BUILD_OUTPUT.search(path) or skips.by_name(path)))
+        self._is_minified = cache(lambda source: has_long_lines(source.data))
         self._opened: set[str] = set()
         self._changed: dict[str, Source] = {}
         self._followed: set[tuple[str, str]] = set()
@@ -198,7 +199,7 @@ class Related:
                     continue
                 self._opened.add(path)
             source = self._codebase.source(path)
-            if source and not has_long_lines(source.data):
+            if source and not self._is_minified(source):
                 yield source
 
 
