@@ -16,6 +16,7 @@ import socksio
 
 from agentd.model.assembly import Assembly
 from agentd.model.catalog import EFFORT, ModelInfo, is_claude
+from agentd.model.certificates import system_certificates
 from agentd.model.endpoint import Endpoint
 from agentd.model.listing import models_in
 from agentd.model.messages import Block, Model, ModelError, Reply, Request
@@ -48,7 +49,8 @@ class SdkClient:
         if not all(name.isascii() and f"{name}{value}".isprintable() for name, value in endpoint.headers):
             raise ModelError("request", "ANTHROPIC_CUSTOM_HEADERS holds characters that no header has")
         try:
-            verify = ssl.create_default_context(cafile=endpoint.certificates) if endpoint.certificates else True
+            own = endpoint.certificates
+            verify = ssl.create_default_context(cafile=own) if own else system_certificates()
             self._http = anthropic.DefaultAsyncHttpxClient(
                 proxy=endpoint.proxy, verify=verify, trust_env=False, event_hooks={"response": [self._note_server]}
             )

@@ -7,6 +7,7 @@ import hashlib
 import json
 import time
 from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -114,7 +115,9 @@ def _lifetime(listed: list[ModelInfo]) -> float:
 
 
 def _connect(endpoint: Endpoint) -> SdkClient:
-    import_large("agentd.model.client")
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(import_large("agentd.model.certificates").system_certificates)
+        import_large("agentd.model.client")
     from agentd.model.client import SdkClient
 
     return SdkClient(endpoint)
