@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -51,11 +52,18 @@ class Removal:
         new, gone = self.file.new, self.definition
         if new is None:
             return None
-        peers = (other for other in new.definitions if (other.kind, other.parent) == (gone.kind, gone.parent))
-        added = (other for other in peers if not self.old.named(other.name))
-        nearest = nsmallest(_COMPARED_DEFINITIONS, added, key=lambda other: abs(other.line - gone.line))
+        added = _added_definitions(self.old, new, gone.kind, gone.parent)
+        middle = bisect_left(added, gone.line, key=lambda other: other.line)
+        nearby = added[max(middle - _COMPARED_DEFINITIONS, 0) : middle + _COMPARED_DEFINITIONS]
+        nearest = nsmallest(_COMPARED_DEFINITIONS, nearby, key=lambda other: abs(other.line - gone.line))
         names: dict[Sequence[str], str] = {_words(new, other): other.name for other in reversed(nearest)}
         return next((names[words] for words in get_close_matches(_words(self.old, gone), names, cutoff=0.7)), None)
+
+
+@lru_cache(maxsize=32)
+def _added_definitions(old: Source, new: Source, kind: str, parent: str) -> list[CodeDefinition]:
+    peers = (found for found in new.definitions if (found.kind, found.parent) == (kind, parent))
+    return sorted((found for found in peers if not old.named(found.name)), key=lambda found: found.line)
 
 
 def _words(source: Source, definition: CodeDefinition) -> tuple[str, ...]:
