@@ -25,7 +25,7 @@ fi
 # husky overwrites every hook that git runs. It leaves alone only the user's start-up file, which each of them loads.
 _HUSKY_START_UP = f"""\
 # Added by `agentd init`. In a repository that uses agentd, this puts its hooks back after husky has replaced them.
-if ! grep -qs agentd "${{0%/*}}/../_/pre-push" "${{0%/*}}/../pre-push" &&
+if [ -f "${{0%/*}}/../_/h" ] && ! grep -qs agentd "${{0%/*}}/../_/post-checkout" &&
   agentd=$(command -v "$(git config --local {PATH_SETTING})"); then
   "$agentd" hook husky "${{0##*/}}" </dev/null || [ $? != 3 ] || exit 1
 fi

@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NAMES = ("pre-push", "pre-commit", "post-commit", "post-rewrite", "husky")
+_NAMES = ("pre-push", "pre-commit", "post-commit", "post-rewrite", "post-checkout", "husky")
 """git's hooks, and the name under which husky's start-up file calls agentd."""
 _INTERRUPTED = 130
 _REBASE_END_SECONDS = 10
@@ -46,6 +46,8 @@ def _run(name: str, arguments: list[str], *, skipped: bool) -> int:
         raise UsageError(f"there is no hook named {name!r}", "Use pre-push, pre-commit, post-commit or post-rewrite.")
     if name == "post-rewrite" and (arguments[0] if arguments else os.getenv("PRE_COMMIT_REWRITE_COMMAND")) == "amend":
         return EXIT_OK  # An amend has run post-commit already.
+    if name == "post-checkout" and (not arguments or arguments[0].strip("0")):
+        return EXIT_OK  # Only a new worktree comes from no commit.
     location = locate()
     if _is_done_by_another_call(location, name):
         return EXIT_OK
@@ -66,11 +68,24 @@ def _run(name: str, arguments: list[str], *, skipped: bool) -> int:
             return EXIT_OK if skipped or _is_rebasing(location) else _queue(location)
         case "post-rewrite":
             return _queue(location)
+        case "post-checkout":
+            return _equip_new_worktree(location)
     from agentd_hooks.install import restore_gate
 
     if restore_gate("husky") and arguments == ["pre-push"]:
         terminal.say("this push began without agentd's hook, so it is stopped. Now push again.")
         return EXIT_INCOMPLETE
+    return EXIT_OK
+
+
+def _equip_new_worktree(location: Location) -> int:
+    """Install agentd's hooks, since git looks for husky's in a folder that each worktree must make for itself."""
+    if not standby.takes_over(location, "pre-push"):
+        from agentd_hooks.install import install_from_hook
+        from agentd_hooks.without_daemon import allow_installed_packages
+
+        allow_installed_packages()
+        install_from_hook()
     return EXIT_OK
 
 

@@ -17,7 +17,7 @@ from agentd_hooks import advice, lefthook, lfs, script, standby
 from agentd_hooks.calls import find_calls, is_called_with_input
 from agentd_hooks.files import KEPT_SUFFIX, PATH_SETTING, is_framework, is_ours, read
 from agentd_hooks.managers import HookLocation, git, locate
-from agentd_hooks.script import DEFAULT_HOOKS, HOOKS, Runtime
+from agentd_hooks.script import DEFAULT_HOOKS, HOOKS, WITH_PRE_COMMIT, Runtime
 from agentd_hooks.state import (
     Installation,
     describe,
@@ -43,12 +43,13 @@ def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNT
     folder = site.directory
     notes = [lfs.missed_uploads()] if lfs_state(site) == "missed" else []
     had_pre_commit = any(own_scripts(place, "pre-commit") or kept_hook(place, "pre-commit") for place in site.private)
-    wanted = HOOKS if pre_commit or had_pre_commit else DEFAULT_HOOKS
+    wanted = WITH_PRE_COMMIT if pre_commit or had_pre_commit else DEFAULT_HOOKS
+    for_new_worktrees = ["post-checkout"] if site.manager and site.manager.name == "husky" else []
     changed = []
     if site.is_writable:
         with _editing(folder):
             try:
-                for hook in wanted:
+                for hook in (*wanted, *for_new_worktrees):
                     _unwrap_framework(folder, hook)
                     notes += _yield_to_newcomer(folder, hook)
                     if hook not in installed_hooks(folder) and is_called_with_input(site, hook):
@@ -68,10 +69,15 @@ def install(cwd: str, *, pre_commit: bool = False, runtime: Runtime = _THIS_RUNT
     return replace(found, changed=tuple(changed), advice="\n".join(filter(None, [*notes, found.advice])))
 
 
+def install_from_hook() -> Installation:
+    """Install in the current checkout, from a hook, whose own command line does not name agentd's program."""
+    command = git(".", "config", PATH_SETTING) or _THIS_RUNTIME.command
+    return install(".", runtime=replace(_THIS_RUNTIME, command=command))
+
+
 def restore_gate(tool: str) -> bool:
     """From inside a hook, put back the scripts that `tool` has replaced. Return whether pre-push was one of them."""
-    runtime = replace(_THIS_RUNTIME, command=git(".", "config", PATH_SETTING) or _THIS_RUNTIME.command)
-    if "pre-push" not in install(".", runtime=runtime).changed:
+    if "pre-push" not in install_from_hook().changed:
         warn_if_displaced(".")
         return False
     terminal.say(f"{tool} had replaced agentd's pre-push hook, which is now back. `agentd init` makes that last.")

@@ -13,7 +13,9 @@ from agentd_hooks import lfs
 from agentd_hooks.files import KEPT_SUFFIX, MARKER, read
 
 DEFAULT_HOOKS = ("pre-push", "post-commit", "post-rewrite")
-HOOKS = (*DEFAULT_HOOKS, "pre-commit")
+WITH_PRE_COMMIT = (*DEFAULT_HOOKS, "pre-commit")
+HOOKS = (*WITH_PRE_COMMIT, "post-checkout")
+"""post-checkout is only for husky's projects, where a new worktree would otherwise have no hooks at all."""
 READS_STDIN = ("pre-push", "post-rewrite")
 NO_OP = b"#!/bin/sh\n# agentd's hook was renamed to this file. It stays because another hook may call it.\n"
 

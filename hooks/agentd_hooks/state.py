@@ -12,7 +12,7 @@ from agentd_hooks import advice, lefthook, lfs, script
 from agentd_hooks.calls import find_calls, has_standby
 from agentd_hooks.files import KEPT_SUFFIX, is_framework, is_ours
 from agentd_hooks.managers import HookLocation, locate
-from agentd_hooks.script import DEFAULT_HOOKS, HOOKS
+from agentd_hooks.script import DEFAULT_HOOKS, HOOKS, WITH_PRE_COMMIT
 
 LfsState = Literal["unused", "uploads", "missed", "no hook"]
 """What a push does about Git LFS. `missed` means that an older script of ours has kept it from running."""
@@ -53,7 +53,7 @@ def describe(site: HookLocation, *, pre_commit: bool = False) -> Installation:
     stale = [hook for hook in installed if script.is_stale(slot(folder, hook)) or keeps_framework(folder, hook)]
     calls = {hook: find_calls(site, hook) for hook in HOOKS}
     called = [hook for hook in HOOKS if has_standby(site, hook) or any(not call.problem for call in calls[hook])]
-    wanted = HOOKS if pre_commit or "pre-commit" in installed else DEFAULT_HOOKS
+    wanted = WITH_PRE_COMMIT if pre_commit or "pre-commit" in installed else DEFAULT_HOOKS
     was_installed = any(map(has_our_files, site.private))
     unmanaged = [hook for hook in wanted if hook not in called and _is_managed(site, hook)]
     active = tuple(hook for hook in HOOKS if hook in {*installed, *called} and hook not in stale)

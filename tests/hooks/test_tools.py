@@ -260,6 +260,22 @@ def test_a_line_for_a_tool_that_is_not_set_up_is_no_gate(user, files, command):
     assert "no hook" not in diagnosis(user) and "key.txt:1" in user.run("sh", "-c", "git push 2>&1").stdout
 
 
+@pytest.mark.parametrize("script", [OWN_WORK, OLD_LINE], ids=["agentd's hook", "husky runs agentd"])
+def test_a_new_worktree_of_a_husky_project_has_its_pushes_reviewed(user, script):
+    user.commit({".husky/pre-push": script, ".husky/pre-commit": "true\n", "package.json": "{}"})
+    succeed(user, "husky")
+    user.agentd("init")
+    succeed(user, "husky")  # As `npm install` does.
+    user.git("commit", "--allow-empty", "-m", "Go on")
+    user.git("worktree", "add", "../linked")
+    linked = Project(user.path.with_name("linked"), user.env)
+    linked.remote = user.remote
+    linked.commit({"key.txt": TOKEN})
+
+    assert is_stopped(linked, "key.txt:1") and linked.git("status", "--porcelain") == ""
+    user.git("worktree", "remove", "../linked")
+
+
 def test_husky_runs_nothing_in_a_new_worktree_until_init_mends_that(user):
     user.commit({".husky/pre-push": OLD_LINE})
     succeed(user, "husky")
