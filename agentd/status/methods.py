@@ -128,7 +128,8 @@ async def _gather(client: ClientSession) -> Status:
         day_ceiling=settings.budget.day_usd,
         next=None,
     )
-    return found.model_copy(update={"next": _next_command(found, state, settings, daemon.repository)})
+    fixes = {proposal.id for proposal in stored if any(finding.id in proposal.fixes for finding in blocking)}
+    return found.model_copy(update={"next": _next_command(found, fixes, state, settings, daemon.repository)})
 
 
 async def _push_outlook(
@@ -153,8 +154,12 @@ async def _push_outlook(
     return "stopped" if spec.settings.review.on_incomplete == "block" else "passes", []
 
 
-def _next_command(found: Status, state: HeadState, settings: Settings, repository: Repository) -> str | None:
-    if ready := next((proposal for proposal in found.proposals if proposal.state != "working"), None):
+def _next_command(
+    found: Status, fixes: set[str], state: HeadState, settings: Settings, repository: Repository
+) -> str | None:
+    """While a push is blocked, only the proposals that are `fixes` of what blocks it come first."""
+    waiting = (proposal for proposal in found.proposals if proposal.id in fixes or not found.blocking)
+    if ready := next((proposal for proposal in waiting if proposal.state != "working"), None):
         return f"agentd diff {ready.id}"
     if found.blocking:
         return f"agentd {'fix' if found.credentials else 'findings'} {found.blocking[0].id}"

@@ -3,6 +3,7 @@
 import pytest
 
 from agentd.daemon.upkeep import prune
+from tests.support.desk import FIX, write
 from tests.support.model import Hold, error, text
 from tests.support.project import BUG, BUGGY_CART, CART, eventually, report, reviewer_that_knows
 
@@ -127,6 +128,15 @@ def test_a_blocking_finding_exits_1_and_is_not_lifted_by_going_on_without_the_mo
     assert [status[key] for key in ("review", "push", "exit_code")] == ["reviewed", "blocked", 1]
     assert status["next"] == f"agentd fix {status['blocking'][0]['id']}"
     assert user.push(checks_only=True).exit_code == 1
+
+
+def test_while_a_push_is_blocked_the_next_step_is_its_fix_and_no_other_proposal(user):
+    [finding] = user.commit({"cart.py": BUGGY_CART})["blocking"]
+    user.desk.edit(write("notes.txt", "Unrelated\n"), text("Done."))
+    assert user.status()["next"] == f"agentd fix {finding['id']}"
+
+    fixed = user.desk.fix(finding["id"], *FIX, report())
+    assert user.status()["next"] == f"agentd diff {fixed.value['proposal']}"
 
 
 def test_what_was_pushed_unread_is_caught_up_on_and_its_finding_is_shown_once(user):
