@@ -30,14 +30,14 @@ CALLS = [
 DEFINITIONS = st.builds(
     Definition,
     name=st.just("a"),
-    description=st.just(""),
+    description=st.just("A type."),
     prompt=st.just(""),
     source=st.just(""),
-    tools=st.none() | RULES.map(tuple),
-    disallowed_tools=RULES.map(tuple),
-    permission_mode=st.none() | st.sampled_from(MODES),
-    max_turns=st.none() | st.integers(1, 1000),
-    mcp_servers=st.none() | st.lists(st.sampled_from(["db", "web"])).map(tuple),
+    tools=st.none() | RULES,
+    disallowedTools=RULES,
+    permissionMode=st.none() | st.sampled_from(MODES),
+    maxTurns=st.none() | st.integers(1, 1000),
+    mcpServers=st.none() | st.lists(st.sampled_from(["db", "web"])),
 )
 PERMISSIONS = st.fixed_dictionaries(
     {"defaultMode": st.sampled_from(MODES), "allow": RULES, "ask": RULES, "deny": RULES}
