@@ -32,7 +32,10 @@ _KEPT_SOURCES = 400
 
 @lru_cache(maxsize=32)
 def _recent_source(repository: Repository, path: str, blob: str, known: Known | None, secrets_known: int) -> Source:
-    """One commit after another needs the same related files. Each is masked anew once more secrets are known."""
+    """Load an indexed file, and keep it for the next review, which often needs the same files.
+
+    `secrets_known` is only a part of the cache's key, so that a file is masked anew once more secrets are known.
+    """
     return Source(path, repository.read(blob), known)
 
 
@@ -144,6 +147,7 @@ class Codebase:
                     remove(self._index_path)
 
     def _known(self, path: str, blob: str) -> Known | None:
+        """Return what the index has on a blob, or None if there is no index or it fails."""
         with self._lock, self._trying_index():
             return self._index.known(blob, language_of(path)) if self._index else None
         return None

@@ -157,7 +157,7 @@ async def _push_outlook(
 def _next_command(
     found: Status, fixes: set[str], state: HeadState, settings: Settings, repository: Repository
 ) -> str | None:
-    """While a push is blocked, only the proposals that are `fixes` of what blocks it come first."""
+    """Return the command that the user should type next. `fixes` names the proposals for the blocking findings."""
     waiting = (proposal for proposal in found.proposals if proposal.id in fixes or not found.blocking)
     if ready := next((proposal for proposal in waiting if proposal.state != "working"), None):
         return f"agentd diff {ready.id}"

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _NAMES = ("pre-push", "pre-commit", "post-commit", "post-rewrite", "post-checkout", "husky")
 """git's hooks, and the name under which husky's start-up file calls agentd."""
+_IS_OUR_SCRIPT = bool(sys.flags.no_site)
+"""Whether agentd's own hook script started this process. Nothing else starts Python without `site`."""
 _INTERRUPTED = 130
 _REBASE_END_SECONDS = 10
 
@@ -69,16 +71,22 @@ def _run(name: str, arguments: list[str], *, skipped: bool) -> int:
         case "post-rewrite":
             return _queue(location)
         case "post-checkout":
-            return _equip_new_worktree(location)
+            return _install_in_new_worktree(location)
+        case _:
+            return _restore_after_husky(is_pushing=arguments == ["pre-push"])
+
+
+def _restore_after_husky(*, is_pushing: bool) -> int:
+    """Put back the hooks that husky has replaced. husky's start-up file calls this from inside one of its hooks."""
     from agentd_hooks.install import restore_gate
 
-    if restore_gate("husky") and arguments == ["pre-push"]:
+    if restore_gate("husky") and is_pushing:
         terminal.say("this push began without agentd's hook, so it is stopped. Now push again.")
         return EXIT_INCOMPLETE
     return EXIT_OK
 
 
-def _equip_new_worktree(location: Location) -> int:
+def _install_in_new_worktree(location: Location) -> int:
     """Install agentd's hooks, since git looks for husky's in a folder that each worktree must make for itself."""
     if not standby.takes_over(location, "pre-push"):
         from agentd_hooks.install import install_from_hook
@@ -117,7 +125,7 @@ def _pre_push(location: Location, arguments: list[str], *, skipped: bool) -> int
         return failure
     push = _push_scope(arguments, refs)
     address = os.environ.get("PRE_COMMIT_REMOTE_URL") or (arguments[1] if len(arguments) > 1 else push["remote"])
-    has_whole_input = sys.flags.no_site or _is_set(standby.VARIABLE)  # Only our scripts start Python without `site`.
+    has_whole_input = _IS_OUR_SCRIPT or _is_set(standby.VARIABLE)
     if not (skipped or has_whole_input):
         from agentd_hooks import lost_refs
 
@@ -216,7 +224,7 @@ def _is_run_by_hand(hook: str) -> bool:
 
 def _repeats_our_script(hook: str) -> bool:
     """Return whether this is a hook of pre-commit or prek, and our script does the same work."""
-    if "PRE_COMMIT" not in os.environ or sys.flags.no_site:  # Only our scripts start Python without `site`.
+    if "PRE_COMMIT" not in os.environ or _IS_OUR_SCRIPT:
         return False
     from pathlib import Path
 
