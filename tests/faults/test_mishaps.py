@@ -163,6 +163,7 @@ def test_the_hooks_of_the_last_release_retire_its_daemon_after_an_upgrade_in_pla
     model.respond(reviewer_that_knows(BUG))
     user.agentd("init")
     old_pid = user.json("daemon", "start")["pid"]
+    user.json("gc")  # 0.2.0 imports its clean-up code a second after it starts, which could be during the upgrade.
 
     installed.install()
     user.commit({"cart.py": BUGGY_CART})
