@@ -8,6 +8,8 @@ import re
 from pydantic import Field
 
 from agentd.agent.tool import ToolError, ToolInput
+from agentd.codebase.source import Source
+from agentd.git.diff import MAX_DIFF_BYTES
 from agentd.git.pool import Worktree
 from agentd.secrets import mask
 from agentd.tools.read import clipped, contents, numbered, shown_lines
@@ -31,28 +33,37 @@ class Log(ReadingTool[LogInput]):
     input_model = LogInput
 
     def look(self, worktree: Worktree, arguments: LogInput) -> str:
-        path = relative(worktree, arguments.path)
-        flags = ["--name-status", f"-S{arguments.search}"] if arguments.search else []
+        path, search = relative(worktree, arguments.path), arguments.search
+        flags = ["--raw", f"-S{search}"] if search else []
         flags += ["-z", "--format=%x00%h %as %B", "--ignore-missing", "HEAD", "--", *([] if path == "." else [path])]
         count = arguments.limit
-        while True:  # Commits that match only in hidden files must not use up the limit.
+        while True:  # Commits that match only in hidden files or in secrets must not use up the limit.
             output = worktree.git.run("log", f"--max-count={count}", *flags, timeout=_SECONDS)
             found = [record.strip(b"\0").split(b"\0") for record in output.split(b"\0\0") if record]
-            commits = [text for text, *files in found if not arguments.search or self._any_shown(files)]
+            commits = [text for text, *files in found if not search or self._changes(worktree, files, search)]
             if len(commits) >= arguments.limit or len(found) < count:
                 break
             count *= 4
         texts = (mask(commit.decode(errors="replace").strip()) for commit in commits[: arguments.limit])
         return "\n\n".join(clipped(text, _MAX_MESSAGE_CHARS) for text in texts) or "No commits match."
 
-    def _any_shown(self, files: list[bytes]) -> bool:
-        """Return whether a commit changes a file that is not hidden. `files` holds the fields of `--name-status`."""
+    def _changes(self, worktree: Worktree, files: list[bytes], search: str) -> bool:
+        """Return whether a commit adds or removes the text where the agent may see it. `files` comes from `--raw`."""
         fields = map(os.fsdecode, files)
-        for status in fields:
-            paths = [next(fields) for _ in range(2 if status.strip()[0] in "RC" else 1)]
-            if not any(map(self.sight.hides, paths)):
+        for entry in fields:
+            _, _, old, new, status = entry.split()
+            paths = [next(fields) for _ in range(2 if status[0] in "RC" else 1)]
+            if any(map(self.sight.hides, paths)):
+                continue
+            if _masked(worktree, paths[0], old).count(search) != _masked(worktree, paths[-1], new).count(search):
                 return True
         return False
+
+
+def _masked(worktree: Worktree, path: str, blob: str) -> str:
+    """Return the masked text of one version of a file. It is empty where there was no file, or a submodule."""
+    data, _ = worktree.git.first_bytes(MAX_DIFF_BYTES, "cat-file", "blob", blob, ok=(0, 128))
+    return Source(path, data).text
 
 
 class BlameInput(ToolInput):

@@ -14,17 +14,19 @@ from pathspec import GitIgnoreSpec
 from pydantic import Field
 
 from agentd.agent.tool import ToolError, ToolInput
+from agentd.codebase.codebase import Codebase
 from agentd.codebase.source import is_binary
 from agentd.git.pool import Worktree
 from agentd.git.run import NO_CONFIG, Git
 from agentd.tools.read import clipped, contents, shown_lines
-from agentd.tools.workspace import ReadingTool, confine, limited, relative
+from agentd.tools.workspace import ReadingTool, Sight, confine, limited, relative
 
 MAX_ROWS = 200
 
 _MAX_LINE_CHARS = 300
 _SEARCH_SECONDS = 30
 _MAX_ALTERNATIVES = 100
+_FILES_AT_ONCE = 20
 _ALL_FILES = ("--untracked", "--no-exclude-standard")
 _NOT_UTF_8 = os.fsdecode(
     b"[\xc0-\xff]([^\x80-\xbf]|$)|[\xe0-\xff][\x80-\xbf]([^\x80-\xbf]|$)|(^|[^\x80-\xff])[\x80-\xbf]"
@@ -53,67 +55,73 @@ class Grep(ReadingTool[GrepInput]):
     description = f"Search the contents of files. Returns path:line:text for up to {MAX_ROWS} matches."
     input_model = GrepInput
 
+    def __init__(self, sight: Sight, codebase: Codebase | None = None) -> None:
+        super().__init__(sight)
+        self._codebase = codebase
+
     def look(self, worktree: Worktree, arguments: GrepInput) -> str:
         place = _place(worktree, arguments.path)
         matches_glob = _glob_matcher(worktree, arguments.glob or "*", place)
 
         def is_wanted(path: str) -> bool:
-            return bool(path) and matches_glob(path) and not self.sight.hides(path)
+            return bool(path) and _is_in(place, path) and matches_glob(path) and not self.sight.hides(path)
 
-        # git searches bytes, so it is given a UTF-8 copy of each file in another encoding.
-        with TemporaryDirectory() as folder:
-            copies = Git(Path(folder), env=NO_CONFIG)
-            others = list(_in_other_encodings(worktree, place, is_wanted))
-            notes = self._copy_as_shown(worktree, others, Path(folder))
-            notes += _unfetched_note(worktree, place, is_wanted)
-            sources = dict.fromkeys(_grep(worktree.git, arguments, place, "-l", *_ALL_FILES), worktree.git)
-            if others:
-                sources |= dict.fromkeys(_grep(copies, arguments, ".", "-l", "--no-index"), copies)
-            paths = sorted(filter(is_wanted, sources))
-            if arguments.output_mode == "files_with_matches":
-                return "\n".join([limited(paths, MAX_ROWS, "Narrow the search.") or "No matches.", *notes])
-            rows: list[str] = []
-            for done, path in enumerate(paths, 1):
-                scope = ["--no-index"] if sources[path] is copies else _ALL_FILES
-                found = _grep(sources[path], arguments, path, "-hn", "--column", *scope)
-                rows += self._rows(worktree, path, "\0".join(found), arguments.context)
-                if len(rows) > MAX_ROWS:
-                    more = f"{len(rows) - MAX_ROWS:,} more lines and {len(paths) - done:,} more files"
-                    rows[MAX_ROWS:] = [f"[{more} not shown. Narrow the search.]"]
-                    break
-        return "\n".join([*(rows or ["No matches."]), *notes])
+        # git searches a file's bytes. They say nothing of what Read shows if it has secrets or another encoding.
+        altered = {*_not_utf_8(worktree, place), *(self._codebase.paths_with_secrets if self._codebase else ())}
+        altered = {path for path in altered if is_wanted(path) and _is_text_file(worktree, path)}
+        notes = _unfetched_note(worktree, place, is_wanted)
+        likely = set(filter(is_wanted, _grep(worktree.git, arguments, place, "-l", *_ALL_FILES))) - altered
+        likely.update(path for path, _ in self._search_as_shown(worktree, sorted(altered), arguments, notes))
+        paths = sorted(likely)
+        rows: list[str] = []
+        for path, found in self._search_as_shown(worktree, paths, arguments, notes):
+            rows += found if arguments.output_mode == "content" else [path]
+            if len(rows) > MAX_ROWS:
+                cut, left = len(rows) - MAX_ROWS, len(paths) - paths.index(path) - 1
+                is_content = arguments.output_mode == "content"
+                more = f"{cut:,} more lines and {left:,} more files" if is_content else f"{cut + left:,} more"
+                rows[MAX_ROWS:] = [f"[{more} not shown. Narrow the search.]"]
+                break
+        return "\n".join([*(rows or ["No matches."]), *notes[:MAX_ROWS]])
 
-    def _copy_as_shown(self, worktree: Worktree, paths: list[str], folder: Path) -> list[str]:
-        """Write the text that Read shows of each file under `folder`. Return notes on those that it cannot show."""
-        notes = []
-        for path in paths:
-            try:
-                text = "\n".join(shown_lines(self.sight, path, contents(worktree, path)))
-            except ToolError as error:
-                notes.append(f"[Not searched as text, since it is not UTF-8: {error}]")
-            else:
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(text.encode(errors="replace"))
-        return notes[:MAX_ROWS]
+    def _search_as_shown(
+        self, worktree: Worktree, paths: list[str], arguments: GrepInput, notes: list[str]
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Yield each file whose masked text matches, with its rows. A file that cannot be read is added to `notes`."""
+        for start in range(0, len(paths), _FILES_AT_ONCE):
+            shown: dict[str, list[str]] = {}
+            for path in paths[start : start + _FILES_AT_ONCE]:
+                try:
+                    shown[path] = shown_lines(self.sight, path, contents(worktree, path))
+                except ToolError as error:
+                    notes.append(f"[Not searched, and it may match: {error}]")
+            for (path, lines), columns in zip(shown.items(), _matches(list(shown.values()), arguments), strict=True):
+                if columns:
+                    yield path, _rows(path, lines, columns, arguments.context)
 
-    def _rows(self, worktree: Worktree, path: str, found: str, context: int) -> list[str]:
-        """Return a row for each match that git `found`, and for the lines around it.
 
-        The rows come from the masked file, because a line that is seen alone may not look like a secret.
-        """
-        try:
-            lines = shown_lines(self.sight, path, contents(worktree, path))
-        except ToolError as error:
-            return [f"{path}: matches. {error}"]
-        places = (row.split("\0", 2) for row in found.split("\n") if row)
-        matches = {int(number): (int(column), raw) for number, column, raw in places}
-        around = {number + step for number in matches for step in range(-context, context + 1)}
-        rows = []
-        for number in sorted(around.intersection(range(1, len(lines) + 1))):
-            line = lines[number - 1]
-            start = _excerpt_start(line, *matches[number]) if number in matches else 0
-            rows.append(f"{path}{':' if number in matches else '-'}{number}:{clipped(line, _MAX_LINE_CHARS, start)}")
-        return rows
+def _matches(files: list[list[str]], arguments: GrepInput) -> list[dict[int, int]]:
+    """Search each file's lines. Return, for each, the byte at which a match starts by the number of its line."""
+    columns: list[dict[int, int]] = [{} for _ in files]
+    with TemporaryDirectory() as folder:
+        for index, lines in enumerate(files):
+            Path(folder, str(index)).write_bytes("".join(f"{line}\n" for line in lines).encode(errors="replace"))
+        found = _grep(Git(Path(folder), env=NO_CONFIG), arguments, ".", "-n", "--column", "--no-index")
+    for row in filter(None, "\0".join(found).split("\n")):
+        name, number, column, _ = row.split("\0", 3)
+        columns[int(name)][int(number)] = int(column)
+    return columns
+
+
+def _rows(path: str, lines: list[str], columns: dict[int, int], context: int) -> list[str]:
+    """Return a row for each line that matches, and for the lines around it."""
+    around = {number + step for number in columns for step in range(-context, context + 1)}
+    rows = []
+    for number in sorted(around.intersection(range(1, len(lines) + 1))):
+        line = lines[number - 1]
+        start = _excerpt_start(line, columns.get(number, 1))
+        rows.append(f"{path}{':' if number in columns else '-'}{number}:{clipped(line, _MAX_LINE_CHARS, start)}")
+    return rows
 
 
 def _grep(git: Git, arguments: GrepInput, path: str, *flags: str) -> list[str]:
@@ -124,23 +132,24 @@ def _grep(git: Git, arguments: GrepInput, path: str, *flags: str) -> list[str]:
     return os.fsdecode(found).split("\0")
 
 
-def _in_other_encodings(worktree: Worktree, place: str, is_wanted: Callable[[str], bool]) -> Iterator[str]:
-    """Find the text files that are not UTF-8."""
+def _not_utf_8(worktree: Worktree, place: str) -> list[str]:
     found = worktree.git.with_env(LC_ALL="C").grep(_NOT_UTF_8, place, "-alz", *_ALL_FILES, timeout=_SEARCH_SECONDS)
-    for path in filter(is_wanted, os.fsdecode(found).split("\0")):
-        with confine(worktree, path).open("rb") as file:
-            start = file.read(8000)
-        if start.startswith(_WIDE_MARKS) or not is_binary(start):
-            yield path
+    return os.fsdecode(found).split("\0")
 
 
-def _excerpt_start(line: str, column: int, raw: str) -> int:
-    """Choose where to show a long line from, so that its match is seen. `column` counts the bytes of `raw`."""
-    if len(line) <= _MAX_LINE_CHARS:
-        return 0
-    position = len(os.fsdecode(os.fsencode(raw)[: column - 1]))
-    if line != raw and (moved := line.find(raw[position : position + 20])) >= 0:  # Masks have other lengths.
-        position = moved
+def _is_text_file(worktree: Worktree, path: str) -> bool:
+    """Return whether a path leads to text in any encoding. As in git's own search, no symlink is followed."""
+    file = worktree.root.resolve() / path
+    if not file.is_file() or file.resolve() != file:
+        return False
+    with file.open("rb") as opened:
+        start = opened.read(8000)
+    return start.startswith(_WIDE_MARKS) or not is_binary(start)
+
+
+def _excerpt_start(line: str, column: int) -> int:
+    """Choose where to show a long line from, so that its match is seen. `column` counts bytes."""
+    position = len(line.encode(errors="replace")[: column - 1].decode(errors="replace"))
     return max(min(position - _MAX_LINE_CHARS // 3, len(line) - _MAX_LINE_CHARS), 0)
 
 
@@ -169,7 +178,11 @@ def _unfetched_note(worktree: Worktree, place: str, is_wanted: Callable[[str], b
 
 
 def _unfetched_in(worktree: Worktree, place: str) -> list[str]:
-    return [path for path in worktree.unfetched if place == "." or f"{path}/".startswith(f"{place}/")]
+    return [path for path in worktree.unfetched if _is_in(place, path)]
+
+
+def _is_in(place: str, path: str) -> bool:
+    return place == "." or f"{path}/".startswith(f"{place}/")
 
 
 def _place(worktree: Worktree, path: str) -> str:

@@ -122,9 +122,10 @@ def use(repo, tool, commit="HEAD", **arguments):
     async def run(repository, commit):
         async with WorktreePool(repository).lease(repo.path.with_name("pool"), commit) as worktree:
             await worktree
-            tools = reading_tools(LeasedWorktree(worktree), Codebase(repository, repository.tree(commit)))
-            calls = run_calls([ToolCall("1", tool, arguments)], tools, 1)
-            return [call async for call in calls if isinstance(call, ToolResult)].pop()
+            with closing(Codebase(repository, repository.tree(commit), repo.path.with_name("index.db"))) as codebase:
+                tools = reading_tools(LeasedWorktree(worktree), codebase)
+                calls = run_calls([ToolCall("1", tool, arguments)], tools, 1)
+                return [call async for call in calls if isinstance(call, ToolResult)].pop()
 
     with closing(Repository(repo.path / ".git")) as repository:
         return asyncio.run(run(repository, repository.peel(commit, "commit")))

@@ -119,7 +119,16 @@ def test_a_glob_may_be_an_absolute_path(writer_in, shop):
 
 def test_grep_names_a_file_that_it_could_not_decode(repo):
     repo.commit({"big.txt": ("word\n" * 500_000).encode("utf-16")})
-    assert "Not searched as text, since it is not UTF-8: big.txt is over" in use(repo, "Grep", pattern="word").text
+    assert "Not searched, and it may match: big.txt is over" in use(repo, "Grep", pattern="word").text
+
+
+def test_grep_passes_over_a_credential_file_that_is_binary_a_symlink_or_gone(repo, writer_in):
+    (repo.path / ".env").symlink_to("a.txt")
+    repo.commit({"a.txt": "word\n", "locked.key": b"\0word", "gone.key": "word\n"})
+    writer = writer_in()
+    (writer.root / "gone.key").unlink()
+
+    assert writer("Grep", pattern="word").text == "a.txt:1:word"
 
 
 def test_grep_shows_the_part_of_a_long_line_that_matches(repo):

@@ -1,9 +1,13 @@
 """What holds for every tool: it stays in the snapshot, shows no secret, and copes with any path."""
 
 import os
+from contextlib import closing
 
 import pytest
 
+from agentd.codebase import index
+from agentd.git.repository import Repository
+from agentd.secrets import mask
 from tests.support.agent import KEY_LINES, PRIVATE_KEY, TOKEN, use
 
 PATH_TOOLS = {
@@ -86,7 +90,7 @@ def test_an_odd_path_works_in_every_tool_as_glob_spells_it(repo, name):
     [
         ("Read", {"file_path": "keys.py"}),
         ("Read", {"file_path": "keys.py", "offset": 5, "limit": 2}),
-        ("Grep", {"pattern": "^[A-Za-z0-9+/]{64}$"}),
+        ("Grep", {"pattern": "."}),
         ("Grep", {"pattern": "token", "context": 3}),
         ("Blame", {"file_path": "keys.py", "line": 5, "end_line": 6}),
         ("Symbol", {"name": "load"}),
@@ -101,6 +105,34 @@ def test_no_tool_shows_a_secret_or_the_middle_of_a_private_key(repo, tool, argum
 
     assert "[masked:" in shown
     assert not [secret for secret in (TOKEN, *KEY_LINES) if secret[4:16] in shown]
+
+
+@pytest.mark.parametrize(
+    ("tool", "ask"),
+    [
+        ("Grep", lambda guess: {"pattern": guess}),
+        ("Grep", lambda guess: {"pattern": f'token = "{guess}', "output_mode": "files_with_matches"}),
+        ("Log", lambda guess: {"search": guess}),
+    ],
+)
+def test_a_search_answers_a_right_guess_at_a_secret_like_a_wrong_one(repo, tool, ask):
+    repo.commit({"keys.py": f'token = "{TOKEN}"\n', "old.py": f'token = "{TOKEN}"\n'})
+    repo.commit({"old.py": None})
+
+    assert use(repo, tool, **ask(TOKEN[:12])).text == use(repo, tool, **ask(f"{TOKEN[:11]}_")).text
+    assert use(repo, tool, **ask(TOKEN[:12])).text in ("No matches.", "No commits match.")
+
+
+@pytest.mark.parametrize("path", [".env", "indexed.py", "added.py"])
+def test_grep_searches_a_file_with_a_secret_only_as_it_is_shown(repo, path):
+    line = f'token="{TOKEN}"\n'
+    repo.commit({".env": line, "indexed.py": line})
+    with closing(Repository(repo.path / ".git")) as repository:
+        index.update(repo.path.with_name("index.db"), repository, repo.git("rev-parse", "HEAD^{tree}"))
+    repo.commit({"added.py": line})
+
+    for pattern in (f'="(?!{TOKEN[:12]})', r"\[masked:"):
+        assert use(repo, "Grep", pattern=pattern, path=path).text == f"{path}:1:{mask(line).strip()}"
 
 
 def test_a_secret_is_masked_before_its_line_or_message_is_clipped(repo):
