@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agentd.agent.rate_limiter import RateLimiter
+from agentd.agent.token_count import TokenCount
+from agentd.model.catalog import ModelInfo, priced
 from agentd.protocol import Outcome, Usage
+
+_LEAST_REPLY_TOKENS = 4000
 
 
 class Account(Protocol):
@@ -34,20 +40,61 @@ class Budget:
         group.add(self)
         self.group = group
 
-    def refusal(self) -> Outcome | None:
-        """Return why no further request may be sent, or None if one may."""
-        if sum(budget.usage.cost_usd for budget in self.group or [self]) >= self.job_usd:
+    def refusal(self, pending: Collection[_Reservation] = ()) -> Outcome | None:
+        """Return why no further request may be sent, or None if one may. `pending` requests count as spent."""
+        job = self.group or {self}
+        for_job = sum(request.usd for request in pending if request.budget in job)
+        if sum(budget.usage.cost_usd for budget in job) + for_job >= self.job_usd:
             return _over(f"the job reached its ceiling of ${self.job_usd:g}", "Raise budget.jobUsd or --max-cost.")
-        if self.account.today_usd() >= self.day_usd:
+        if self.account.today_usd() + sum(request.usd for request in pending) >= self.day_usd:
             return _over(f"today's spending reached the ceiling of ${self.day_usd:g}", "Raise budget.dayUsd.")
-        if self.in_background() and self.account.today_usd(only_background=True) >= self.day_usd / 2:
+        background = sum(request.usd for request in pending if request.budget.in_background())
+        if self.in_background() and self.account.today_usd(only_background=True) + background >= self.day_usd / 2:
             text = f"background reviews have used their half of today's ${self.day_usd:g}"
             return _over(text, "A push or `agentd review` can use the rest.")
         return None
 
+    @asynccontextmanager
+    async def reserve(self, model: ModelInfo, prompt: TokenCount) -> AsyncIterator[None]:
+        """Surround one request. It first waits while those in flight are likely to use up what a ceiling leaves.
+
+        The block must not wait for another agent, and the request must be charged before anything else is awaited.
+        """
+        while (pending := self._pending()) and self.refusal(pending) and not self.refusal():
+            await asyncio.wait([request.ended for request in pending], return_when=asyncio.FIRST_COMPLETED)
+        reservation = _Reservation(self, self._estimate(model, prompt), asyncio.get_running_loop().create_future())
+        _in_flight.add(reservation)
+        try:
+            yield
+        finally:
+            _in_flight.remove(reservation)
+            reservation.ended.set_result(None)
+
     def charge(self, model: str, usage: Usage) -> None:
         self.usage += usage
         self.account.record(model, usage, background=self.in_background())
+
+    def _pending(self) -> list[_Reservation]:
+        return [request for request in _in_flight if request.budget.account is self.account]
+
+    def _estimate(self, model: ModelInfo, prompt: TokenCount) -> float:
+        """Price a request as if what was sent before is still cached, and its reply is of this job's usual length."""
+        reply = max(_LEAST_REPLY_TOKENS, self.usage.output_tokens // max(self.usage.requests, 1))
+        new = prompt.tokens - prompt.reported
+        tokens = Usage(cache_read_tokens=prompt.reported, cache_write_tokens=new, output_tokens=reply)
+        return priced(model, tokens).cost_usd
+
+
+class _Reservation(NamedTuple):
+    """The likely cost of a request that is in flight."""
+
+    budget: Budget
+    usd: float
+    ended: asyncio.Future[None]
+
+
+_in_flight: set[_Reservation] = set()
+"""The requests of all the daemon's jobs, since they share the day's ceiling."""
 
 
 def _over(text: str, hint: str) -> Outcome:

@@ -83,6 +83,7 @@ async def ask(agent: Agent, conversation: Conversation) -> AsyncGenerator[Event 
         usage, model = None, conversation.fallback or agent.model
         try:
             async with (
+                agent.budget.reserve(model.info, conversation.token_count),
                 rate_limiter.request(),
                 aclosing(model.stream(conversation.request(agent.effort))) as stream,
             ):

@@ -1,11 +1,16 @@
 """Ceilings, and what the prompt cache saves."""
 
+import asyncio
+from dataclasses import replace
+
 import pytest
 
+from agentd.agent import loop
+from agentd.agent.state import Conversation
 from agentd.protocol import Usage
 from agentd.store.spending import Spending
-from tests.support.agent import Echo, budget, converse
-from tests.support.model import call, cut, reply, text
+from tests.support.agent import Echo, agent_at, budget, converse
+from tests.support.model import Hold, call, cut, error, reply, text
 
 pytestmark = pytest.mark.usefixtures("env")
 
@@ -76,6 +81,93 @@ def test_background_reviews_leave_half_of_the_day_for_the_push(model, accounts):
 def test_background_reviews_get_only_what_the_user_has_left(model, accounts):
     spend(model, budget(accounts[0], day_usd=6), max_turns=5)
     assert spend(model, budget(accounts[1], day_usd=6, background=True))[1] == 1
+
+
+def side_by_side(model, budgets, prompt="Begin."):
+    """Run an agent on each budget at once, and return their outcomes."""
+
+    async def run():
+        async with agent_at(model, Echo()) as agent:
+            agents = [replace(agent, budget=purse) for purse in budgets]
+            runs = (loop.finish(agent, Conversation.start(agent, prompt), lambda _: None) for agent in agents)
+            return await asyncio.wait_for(asyncio.gather(*runs), 60)
+
+    return asyncio.run(run())
+
+
+@pytest.mark.parametrize("ceiling", ["job", "push", "day", "background"])
+def test_many_agents_pass_a_ceiling_by_no_more_than_one_request(model, accounts, ceiling):
+    model.respond(lambda request: reply(call("Echo", text="more"), usage={"output_tokens": 4000}))
+    account, refs = accounts[0], set()
+    budgets = {
+        "job": [budget(account, job_usd=0.3)] * 32,
+        "push": [budget(account, job_usd=0.3) for _ in range(32)],
+        "day": [budget(account, day_usd=0.3) for _ in range(32)],
+        "background": [budget(account, day_usd=0.6, background=True) for _ in range(32)],
+    }[ceiling]
+    for purse in budgets if ceiling == "push" else ():
+        purse.join(refs)
+
+    outcomes = side_by_side(model, budgets)
+
+    assert {outcome.kind for outcome in outcomes} == {"budget"}
+    assert 0.3 <= account.today_usd() < 0.3 + account.today_usd() / len(model.requests)
+
+
+def test_the_estimate_follows_the_length_of_the_jobs_replies(model):
+    shared = budget(job_usd=3.5)
+    spend(model, shared, max_turns=1)
+
+    side_by_side(model, [shared] * 32)
+
+    assert shared.usage.requests == 4
+
+
+def test_the_estimate_counts_the_prompt(model):
+    model.respond(lambda request: reply(text("Done."), usage={"input_tokens": 125_000, "output_tokens": 0}))
+    shared = budget(job_usd=0.6)
+
+    side_by_side(model, [shared] * 16, prompt="word " * 80_000)
+
+    assert len(model.requests) == 3
+
+
+def test_far_from_the_ceiling_all_requests_are_in_flight_together(model):
+    holds = [Hold(text("Done.")) for _ in range(32)]
+    model.script(*holds)
+
+    async def scene():
+        running = asyncio.create_task(asyncio.to_thread(side_by_side, model, [budget(job_usd=3)] * 32))
+        together = await asyncio.to_thread(all, (hold.reached.wait(30) for hold in holds))
+        for hold in holds:
+            hold.release()
+        await running
+        return together
+
+    assert asyncio.run(scene())
+
+
+@pytest.mark.parametrize("ending", ["reply", "failure", "cancel"])
+def test_a_request_waits_for_the_one_in_flight_and_goes_on_however_that_ends(model, ending):
+    model.script(held := Hold(error(400) if ending == "failure" else text("First.")), text("Second."))
+
+    async def scene():
+        async with agent_at(model, budget=budget(job_usd=0.01)) as agent:
+            first, given_up, second = (
+                asyncio.create_task(loop.finish(agent, Conversation.start(agent, "Go."), lambda _: None))
+                for _ in range(3)
+            )
+            assert await asyncio.to_thread(held.reached.wait, 30)
+            given_up.cancel()
+            await asyncio.wait([given_up])
+            assert len(model.requests) == 1 and not second.done()
+            if ending == "cancel":
+                first.cancel()
+            else:
+                held.release()
+            return await asyncio.wait_for(second, 30)
+
+    assert asyncio.run(scene()).text == "Second."
 
 
 def test_each_turn_reads_the_one_before_from_the_cache_and_the_saving_is_recorded(model, accounts):
