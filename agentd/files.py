@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import time
@@ -11,6 +12,9 @@ from pathlib import Path
 from typing import IO
 
 from agentd.errors import AgentdError
+
+# A folder may be writable and not readable, and some file systems cannot sync folders.
+_CANNOT_SYNC = (errno.EACCES, errno.EINVAL, errno.ENOTSUP, errno.EBADF)
 
 
 @contextmanager
@@ -35,6 +39,28 @@ def replacing(
         with suppress(OSError):
             draft.unlink()
         raise
+    if durable:
+        sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's content, or the names in a folder, would outlast a loss of power."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
+
+
+def make_folder(path: Path) -> None:
+    """Make a private folder that outlasts a loss of power. To make its parents would bring back a moved repository."""
+    with suppress(FileExistsError):
+        path.mkdir(mode=0o700)
+        sync(path.parent)
 
 
 def write(path: Path, data: bytes) -> None:
@@ -49,6 +75,8 @@ def write(path: Path, data: bytes) -> None:
 
 def append_line(path: Path, line: str, *, durable: bool = True) -> None:
     with path.open("a") as file:
+        if durable and not file.tell():
+            sync(path.parent)
         file.write(f"\n{line}")  # The line feed comes first, in case a crash tore the last line.
         if durable:
             file.flush()

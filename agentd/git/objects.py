@@ -3,6 +3,8 @@
 It is a folder of objects that no ref points to and that the user's git does not know of, so no push can carry them.
 Commands that use it read the user's objects too, and write only to it. It never shrinks by itself: `retain` is told
 which commits are still wanted.
+
+Writing an object does not wait for the disk. Only `adopt` does, for the commits that a record is about to name.
 """
 
 from __future__ import annotations
@@ -10,13 +12,18 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agentd import paths
-from agentd.files import replacing
+from agentd.files import replacing, sync
 from agentd.git.run import Git
+
+_WRITE_BACK_SECONDS = 300
+"""By then the system has written a file to the disk unasked, with a wide margin."""
+_CHUNK_BYTES = 1 << 16
 
 
 class ObjectStore:
@@ -37,9 +44,9 @@ class ObjectStore:
         return _with_stores(git, self.folder, self.users_folder)
 
     def adopt(self, commits: Sequence[str], *, except_in: Sequence[str] = ()) -> None:
-        """Copy what these commits and their files borrow from the user's store, where `git gc` may remove it.
+        """Make these commits and their files outlast a loss of power, and the user's `git gc`.
 
-        git never writes an object that the user's store has, even one that nothing there refers to any more.
+        git never writes an object that the user's store has, even an unreachable one, so those are copied.
         Earlier history stays borrowed, and so do the files that the commits `except_in` have.
         """
         whole = self._whole.intersection(commits)
@@ -47,7 +54,10 @@ class ObjectStore:
         wanted = self.contents(due, [*except_in, *whole])
         unsure = {name for name in wanted if not os.path.exists(f"{self.folder}/{name[:2]}/{name[2:]}")}
         if borrowed := unsure and unsure - self._own():  # What was written just now is loose, which saves the listing.
-            self.pack(borrowed, self.folder)
+            self._keep_as_pack(borrowed)
+        if loose := [self.folder / name[:2] / name[2:] for name in wanted - unsure]:
+            for path in (*loose, *{file.parent for file in loose}, self.folder):
+                sync(path)
         if not except_in:
             self._whole.update(due)
 
@@ -55,7 +65,7 @@ class ObjectStore:
         """Copy these trees and their files to the user's store, for a commit or an index of theirs."""
         if private := self.contents(trees, except_in) & self._own():
             pack = self._git.run("pack-objects", "--quiet", "--stdout", stdin=_lines(private))
-            self._users_git.run("unpack-objects", "-q", stdin=pack)
+            self._users_git.durable.run("unpack-objects", "-q", stdin=pack)
 
     def retain(self, wanted: Sequence[str]) -> int:
         """Delete all but these commits or trees and their files, and count what went. Nothing may write meanwhile."""
@@ -66,12 +76,25 @@ class ObjectStore:
         for garbage in own - kept:
             (self.folder / garbage[:2] / garbage[2:]).unlink(missing_ok=True)
         if own != kept and self._own() != kept:  # The rest is in packs.
-            new_pack = self.pack(kept, self.folder) if kept else None
+            new_pack = self._keep_as_pack(kept) if kept else None
             # An index goes before its pack, so that a crash leaves none that promises what is gone.
             for file in sorted(self.folder.glob("pack/*")):
                 if file.stem != new_pack:
                     file.unlink()
         return len(own - kept)
+
+    def drop_damaged(self) -> bool:
+        """Delete the loose objects that a loss of power has spoilt, and return whether there were any.
+
+        git takes such a file for the object and never writes it again, so every later snapshot would lack that content.
+        """
+        last_check = self.folder.with_suffix(".checked")
+        since = last_check.stat().st_mtime - _WRITE_BACK_SECONDS if last_check.exists() else 0
+        damaged = [file for file in self.folder.glob("??/*") if file.stat().st_mtime > since and not _inflates(file)]
+        for file in damaged:
+            file.unlink()
+        last_check.touch()
+        return bool(damaged)
 
     def pack(self, objects: Iterable[str], folder: Path) -> str:
         """Write objects of either store as one pack in a folder of objects, and return the pack's name."""
@@ -87,6 +110,11 @@ class ObjectStore:
         flags = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin")
         return {*tips, *self._git.text("rev-list", *flags, stdin=_lines(names)).split()}
 
+    def _keep_as_pack(self, objects: Iterable[str]) -> str:
+        name = self.pack(objects, self.folder)
+        sync(self.folder / "pack")  # git syncs a pack's content, but not its name.
+        return name
+
     def _hand_over_fetched(self) -> None:
         """Move what a partial clone fetched on our behalf to the user's store, so that it is still there offline."""
         for marker in list(self.folder.glob("pack/*.promisor")):
@@ -101,6 +129,15 @@ class ObjectStore:
     def _own(self) -> set[str]:
         alone = _with_stores(self._git, self.folder)
         return set(alone.text("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)").split())
+
+
+def _inflates(file: Path) -> bool:
+    """Return whether a loose object is there to its end, where zlib has its checksum."""
+    inflater = zlib.decompressobj()
+    with suppress(zlib.error), file.open("rb") as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            inflater.decompress(chunk)
+    return inflater.eof
 
 
 def _with_stores(git: Git, written: Path, *read: Path) -> Git:

@@ -61,6 +61,13 @@ class Git:
     git_dir: Path
     work_tree: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    syncs: str = "reference"
+    """What git flushes to the disk besides packs, as a value of `core.fsync`."""
+
+    @property
+    def durable(self) -> Git:
+        """The same git, for objects and an index in the user's repository, which a loss of power must not empty."""
+        return replace(self, syncs="all")
 
     def with_env(self, **env: str) -> Git:
         return replace(self, env={**self.env, **env})
@@ -71,7 +78,7 @@ class Git:
         command = ["git", f"--git-dir={self.git_dir}"]
         if self.work_tree:
             command.append(f"--work-tree={self.work_tree}")
-        for setting in _CONFIG:
+        for setting in (*_CONFIG, f"core.fsync={self.syncs}"):
             command += ["-c", setting]
         folder = self.work_tree or self.git_dir
         with subprocess.Popen(

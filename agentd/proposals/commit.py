@@ -107,7 +107,7 @@ def write_commit(git: Git, tree: str, parents: Sequence[str], message: str | Non
     signs = b"\ngpgsig" in header or git.text("config", "--type=bool", "commit.gpgSign", ok=(0, 1)) == "true"
     flags = (["-S"] if signs else []) + [flag for parent in parents for flag in ("-p", parent)]
     setting = f"i18n.commitEncoding={os.fsdecode(encoding[1]) if encoding else 'UTF-8'}"
-    return git.text("-c", setting, "commit-tree", *flags, tree, stdin=text)
+    return git.durable.text("-c", setting, "commit-tree", *flags, tree, stdin=text)
 
 
 def land(git: Git, commit: PreparedCommit) -> None:
@@ -115,9 +115,9 @@ def land(git: Git, commit: PreparedCommit) -> None:
     now = git.staged()
     if moved := [path for path, (before, _) in commit.entries.items() if now.get(path, "") != before]:
         raise Conflict(moved, "Try again.", cause="the index changed meanwhile")
-    git.stage({path: after for path, (_, after) in commit.entries.items()}, len(commit.id))
+    git.durable.stage({path: after for path, (_, after) in commit.entries.items()}, len(commit.id))
     with suppress(GitError):  # Until then, plumbing commands take the new entries for modified.
-        git.run("update-index", "-q", "--refresh")
+        git.durable.run("update-index", "-q", "--refresh")
     if commit.moves:
         _move(git, commit.moves, commit.subject)
     else:
@@ -153,7 +153,8 @@ def withdraw(git: Git, commit: PreparedCommit) -> None:
     """Put back the index entries that are still as `land` left them."""
     now = git.staged()
     rows = {path: before for path, (before, after) in commit.entries.items() if now.get(path, "") == after}
-    git.stage({path: row for path, row in rows.items() if not row or _exists(git, row.split()[1])}, len(commit.id))
+    present = {path: row for path, row in rows.items() if not row or _exists(git, row.split()[1])}
+    git.durable.stage(present, len(commit.id))
 
 
 def _exists(git: Git, name: str) -> bool:

@@ -1,7 +1,8 @@
-"""Change several of the user's files, all or none, even across a crash.
+"""Change several of the user's files, all or none, even across a crash or a loss of power.
 
 The journal holds each path's whole state before and after, so it needs nothing from git's objects. It is written as
-`pending.json` before anything changes, and one rename to `done.json` makes the change final.
+`pending.json` before anything changes, and one rename to `done.json` makes the change final. Each of the three
+stages is on the disk before the next begins.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentd.errors import AgentdError
-from agentd.files import replacing
+from agentd.files import replacing, sync
 from agentd.git.run import Git
 from agentd.proposals.commit import PreparedCommit, finish_if_landed, land, withdraw
 from agentd.proposals.merge import Conflict
@@ -95,6 +96,7 @@ def carry_out(folder: Path, journal: Journal, git: Git) -> None:
                 raise Conflict([step.path], "Try again.", cause="a file changed meanwhile")
             taken += 1
             _put(root / step.path, step.after, draft)
+        _sync_folders(journal)
         if journal.commit:
             land(git, journal.commit)
         else:
@@ -102,13 +104,18 @@ def carry_out(folder: Path, journal: Journal, git: Git) -> None:
     except Exception:
         _roll_back(folder, journal, taken)
         raise
-    if journal.commit:
-        with suppress(OSError):  # The commit stands. `recover` sees that, and tries this again.
+    with suppress(OSError):  # The change stands. After a commit, `recover` sees that and tries this again.
+        if journal.commit:
             os.replace(folder / _PENDING, folder / _DONE)
+        sync(folder)
 
 
 def recover(folder: Path) -> list[str] | None:
     """Settle an apply or undo that was cut short, if there was one, and return the files that had to be left alone."""
+    for file in (folder / _PENDING, folder / _DONE):
+        if file.exists() and _load(file) is None:
+            aside = file.replace(file.with_suffix(".damaged"))
+            raise AgentdError(f"the journal {aside} is damaged, so your files stay as they are. Check `git diff`.")
     journal = _load(folder / _PENDING)
     if journal is None:
         return None
@@ -146,6 +153,7 @@ def _roll_back(folder: Path, journal: Journal, taken: int) -> None:
         for path, before, after in reversed(journal.steps[:taken]):
             if _holds(root, path, after) and not (after.is_folder and os.listdir(root / path)):
                 _put(root / path, before, _draft(root, path, before))
+        _sync_folders(journal)
         if journal.commit:
             withdraw(Git(journal.git_dir, root), journal.commit)
         os.unlink(folder / _PENDING)
@@ -154,6 +162,13 @@ def _roll_back(folder: Path, journal: Journal, taken: int) -> None:
             f"a change to your files failed, and could not be taken back in full: {error}",
             "Mend that and repeat the command, which first takes back the rest.",
         ) from error
+
+
+def _sync_folders(journal: Journal) -> None:
+    paths = (step.path for step in journal.steps if _reachable(journal.root, step.path))
+    for folder in {(journal.root / path).parent for path in paths}:
+        with suppress(FileNotFoundError):  # The checkout itself may have been moved.
+            sync(folder)
 
 
 def _reachable(root: Path, path: str) -> bool:
@@ -218,6 +233,7 @@ def _copy_attributes(source: Path, target: Path) -> None:
 def _save(folder: Path, journal: Journal) -> None:
     text = json.dumps(journal, default=_as_text)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    sync(folder.parent)
     with replacing(folder / _PENDING, mode=0o600, sole_writer=True) as file:
         file.write(text.encode())
 
@@ -227,8 +243,12 @@ def _as_text(value: object) -> str:
 
 
 def _load(file: Path) -> Journal | None:
+    """Return None for a journal that is missing or damaged."""
     if not file.exists():
         return None
-    root, git_dir, rows, commit, undoes = json.loads(file.read_bytes())
-    steps = [FileStep(path, *(State(mode, b64decode(data)) for mode, data in states)) for path, *states in rows]
+    try:
+        root, git_dir, rows, commit, undoes = json.loads(file.read_bytes())
+        steps = [FileStep(path, *(State(mode, b64decode(data)) for mode, data in states)) for path, *states in rows]
+    except (ValueError, TypeError):
+        return None
     return Journal(Path(root), Path(git_dir), steps, commit and PreparedCommit(*commit), undoes)

@@ -1,4 +1,4 @@
-"""Put proposals right after a crash or a full disk."""
+"""Put proposals right after a crash, a loss of power or a full disk."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from contextlib import suppress
 from agentd.errors import AgentdError
 from agentd.git.repository import Repository
 from agentd.jobs.state import DaemonState
-from agentd.proposals.proposals import files_with_markers, finished
+from agentd.proposals.proposals import counted_files, files_with_markers, finished
 from agentd.protocol import JobRecord
 
 
 def recover(daemon: DaemonState) -> None:
+    with suppress(OSError):  # On a full disk the next daemon does it.
+        if daemon.repository.objects.drop_damaged():
+            _name_damaged_proposals(daemon)
     try:
         take_over_refs(daemon.repository)
     except (AgentdError, OSError) as error:
@@ -29,6 +32,16 @@ def recover(daemon: DaemonState) -> None:
             with suppress(AgentdError, OSError):
                 if (conflicts := files_with_markers(daemon.repository, proposal)) != proposal.conflicts:
                     daemon.proposals.save(proposal, conflicts=conflicts)
+
+
+def _name_damaged_proposals(daemon: DaemonState) -> None:
+    """Warn of each waiting proposal that has lost objects, as on a disk that does not keep what it is told to sync."""
+    for proposal in daemon.proposals.all():
+        if proposal.waiting:
+            try:
+                counted_files(daemon.repository, proposal.base, proposal.head)
+            except AgentdError:
+                daemon.warn(f"the files of {proposal.id} were damaged on disk. Run `agentd discard {proposal.id}`.")
 
 
 def take_over_refs(repository: Repository) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agentd.files import append_line, replacing
+from agentd.files import append_line, make_folder, replacing
 from agentd.protocol import Data, Shortfall
 from agentd.store.records import dump
 
@@ -61,9 +61,8 @@ class ConversationFile:
         if changes := self._changes_to_append(conversation):
             append_line(self._path, json.dumps(changes))
         else:
-            # Making all the parents would bring back the old folder of a repository that has been moved.
             for folder in reversed(self._path.parents[:2]):
-                folder.mkdir(mode=0o700, exist_ok=True)
+                make_folder(folder)
             with replacing(self._path, sole_writer=True) as file:
                 self._first_line_size = file.write(dump(conversation).encode())
         self._saved, self._size = conversation, self._path.stat().st_size

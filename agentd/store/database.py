@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import sqlite3
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from agentd.errors import AgentdError
@@ -38,6 +38,17 @@ def open_database(path: Path, migrations: Sequence[str]) -> tuple[sqlite3.Connec
     except (OSError, sqlite3.Error) as error:
         raise AgentdError(f"cannot open {path}: {error}", "Check that it is writable and the disk has room.") from error
     return db, aside
+
+
+@contextmanager
+def durable_transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Make a transaction that outlasts a loss of power, along with all earlier ones. Others do not wait for that."""
+    db.execute("PRAGMA synchronous = FULL")
+    try:
+        with db:
+            yield
+    finally:
+        db.execute("PRAGMA synchronous = NORMAL")
 
 
 def prune_damaged(folder: Path, before: float) -> int:

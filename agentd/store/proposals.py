@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentd.errors import UsageError, sole_match
-from agentd.files import replacing
+from agentd.files import make_folder, replacing
 from agentd.protocol import Data, EditRequest, Proposal
 from agentd.store.conversations import ConversationFile, SavedConversation
 from agentd.store.records import DataT, dump, load
@@ -50,8 +50,10 @@ class Proposals:
     def find(self, prefix: str) -> Proposal:
         ids = sorted(folder.name for folder in self._folder.glob("*"))
         hint = "`agentd proposals` lists them."
-        if proposal := self.get(sole_match("proposal", prefix, ids, hint)):
+        if proposal := self.get(name := sole_match("proposal", prefix, ids, hint)):
             return proposal
+        if (record := self.folder(name) / "proposal.json").exists():
+            raise UsageError(f"the record of {name} is damaged: {record}", "Run the command that made it again.")
         raise UsageError(f"no proposal has the id {prefix!r}", hint)
 
     def conversation_file(self, proposal_id: str) -> ConversationFile:
@@ -89,8 +91,7 @@ class Proposals:
 
     def _write(self, proposal_id: str, name: str, record: Data) -> None:
         path = self.folder(proposal_id) / name
-        # Their parents are not created, or a moved repository's old path would return.
         for folder in (self._folder, path.parent):
-            folder.mkdir(mode=0o700, exist_ok=True)
+            make_folder(folder)
         with replacing(path, sole_writer=True) as file:
             file.write(dump(record).encode())

@@ -13,7 +13,7 @@ from pathlib import Path
 from agentd.errors import sole_match
 from agentd.files import append_line
 from agentd.protocol import Data, JobRecord
-from agentd.store.database import open_database, prune_damaged
+from agentd.store.database import durable_transaction, open_database, prune_damaged
 from agentd.store.records import DataT, Tracked, dump, load
 
 _MIGRATIONS = (
@@ -62,8 +62,9 @@ class Store:
         return self._by_prefix(JobRecord, "jobs", prefix)
 
     def save_findings(self, findings: Iterable[Tracked]) -> None:
+        """Save findings durably. The ledger is another file, and must never keep a change as read without them."""
         findings = list(findings)
-        with self._db:
+        with durable_transaction(self._db):
             for tracked in findings:
                 name = tracked.finding.id
                 self._db.execute("REPLACE INTO findings VALUES (?, ?, ?)", (name, time.time(), dump(tracked)))

@@ -84,14 +84,6 @@ def _write_with_new_stamp(file: IO[bytes], data: bytes) -> None:
     os.utime(file.fileno(), ns=(time.time_ns(),) * 2)
 
 
-def sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 class SharedFolder:
     """A folder that is created on demand while the folder `team` exists. Every method but `peek` needs the lock."""
 
@@ -135,7 +127,6 @@ class SharedFolder:
     def write(self, name: str, data: bytes) -> None:
         with replacing(self.path / name, sole_writer=True) as file:
             _write_with_new_stamp(file, data)
-        sync(self.path)
 
     def peek(self, name: str, parse: Callable[[bytes], T]) -> T | None:
         """Return the content of an undamaged file. If that gives None, take the lock and call `read`."""

@@ -13,8 +13,9 @@ from pydantic import ConfigDict, TypeAdapter
 from pydantic_core import from_json
 
 from agentd.errors import AgentdError
+from agentd.files import sync
 from agentd.protocol.teams import Mail
-from agentd.store.team_files.files import SharedFolder, check_name, check_text, names, put, stamp, stems, sync
+from agentd.store.team_files.files import SharedFolder, check_name, check_text, names, put, stamp, stems
 
 MAX_TEXT = 200_000
 MAX_SUMMARY = 2_000

@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from agentd.errors import UsageError
+from agentd.files import sync
 from agentd.protocol.teams import Task, TaskStatus
-from agentd.store.team_files.files import SharedFolder, check_name, check_text, names, stamp, stems, sync
+from agentd.store.team_files.files import SharedFolder, check_name, check_text, names, stamp, stems
 
 MAX_TASKS = 10_000
 MAX_SUBJECT = 1_000

@@ -12,6 +12,7 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from agentd.errors import AgentdError, UsageError
+from agentd.files import sync
 from agentd.protocol.teams import Member, Roster
 from agentd.store.team_files.files import (
     NAME,
@@ -22,7 +23,6 @@ from agentd.store.team_files.files import (
     names,
     no_team,
     stamp,
-    sync,
     unusable,
 )
 from agentd.store.team_files.mail import Mailboxes
