@@ -199,7 +199,11 @@ async def _to_go_on_from(client: ClientSession, request: EditRequest) -> Proposa
     else:
         return None
     await conversations.settled(client, earlier)
-    earlier = await applier_of(client.daemon).current(earlier.id, client.checkout, to_change=True)
+    current = partial(applier_of(client.daemon).current, earlier.id, client.checkout)
+    seen = await current(buffers=request.buffers)
+    # What the user has cut from an applied proposal, or has thrown away in a chat, is not brought back.
+    is_over = (request.chat or seen.taken) and (await current()).state == "applied"
+    earlier = await current(to_change=True, buffers=None if is_over else request.buffers)
     if request.chat and earlier.state == "discarded":
         return earlier
     return expect(earlier, *WAITING, "applied", "empty")

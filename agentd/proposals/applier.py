@@ -66,15 +66,20 @@ class Applier:
                     with despite_a_full_disk():
                         self._kept.save(proposal, state="applied" if proposal.waiting else "ready")
 
-    async def current(self, prefix: str, checkout: Checkout, *, to_change: bool = False) -> Proposal:
+    async def current(
+        self, prefix: str, checkout: Checkout, *, to_change: bool = False, buffers: Buffers | None = None
+    ) -> Proposal:
         """Return a proposal with what the user has saved in its lasting checkout, in the state that is true here.
 
-        A caller who goes on to save it says `to_change`.
+        A caller who goes on to save it says `to_change`. An applied one is checked against the files only if `buffers`
+        says what is unsaved, as it may otherwise be in an editor.
         """
         async with self._lock:
-            place = CheckoutView(self._repository, checkout)
+            place = CheckoutView(self._repository, checkout, buffers)
             stored = await self._synchronized(self._kept.find(prefix), checkout)
             seen = await asyncio.to_thread(place.view, stored)
+            if buffers is not None or seen.waiting:
+                seen = await asyncio.to_thread(place.as_in_files, seen)
             return self._replace(stored, seen) if to_change else seen
 
     async def open(self, prefix: str, checkout: Checkout, pool: WorktreePool, folder: Path) -> Proposal:
@@ -100,7 +105,7 @@ class Applier:
             commits = message is not None or amend is not None
             if commits and request.merge:
                 raise UsageError("conflict markers cannot be committed", "Use --merge without --commit or --amend.")
-            proposal, part = await self._admitted(request, checkout, strictly=commits and not request.force)
+            proposal, part = await self._admitted(request, checkout, {}, strictly=commits and not request.force)
             if amend is not None and (part or proposal.taken):
                 raise UsageError("--amend takes only a whole proposal", "Use --commit for a part of one.")
             self._kept.forget_unconfirmed(proposal.id)
@@ -141,7 +146,7 @@ class Applier:
             else:
                 if (stored := self._kept.find(request.id)).waiting:  # The editor has accepted any earlier part.
                     self._kept.forget_unconfirmed(stored.id)
-                proposal, part = await self._admitted(request, checkout, strictly=False)
+                proposal, part = await self._admitted(request, checkout, request.buffers, strictly=False)
                 proposal, done = await self._take(proposal, part, checkout, request.buffers, marking=request.merge)
             if request.confirms and done.buffers:
                 proposal = self._kept.save(proposal, awaits_editor=sorted(done.buffers))
@@ -174,13 +179,14 @@ class Applier:
                     self._kept.forget_unconfirmed(before.id)
 
     async def _admitted(
-        self, request: TakeRequest, checkout: Checkout, *, strictly: bool
+        self, request: TakeRequest, checkout: Checkout, buffers: Buffers, *, strictly: bool
     ) -> tuple[Proposal, str | None]:
         """Return the proposal and the part of it that was asked for, or raise why that may not be applied here."""
         await self._refuse_under_framework()
-        repository, place = self._repository, CheckoutView(self._repository, checkout)
+        repository, place = self._repository, CheckoutView(self._repository, checkout, buffers)
         stored = await self._synchronized(self._kept.find(request.id), checkout)
-        proposal = expect(await asyncio.to_thread(place.view, stored, to_apply=True), *WAITING)
+        seen = await asyncio.to_thread(place.view, stored, to_apply=True)
+        proposal = expect(await asyncio.to_thread(place.as_in_files, seen), *WAITING)
         if not request.force and (why := await asyncio.to_thread(place.needs_force, proposal)):
             raise NotReady(f"{proposal.id} was not applied: {why}", "To apply it here all the same, add --force.")
         part = await asyncio.to_thread(parts.chosen_part, repository, proposal, request.paths, request.hunks)

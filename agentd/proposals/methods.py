@@ -8,6 +8,7 @@ import time
 from itertools import starmap
 
 from agentd.errors import EXIT_BLOCKED, EXIT_OK, UsageError
+from agentd.git.buffers import Buffers
 from agentd.git.diff import Hunk, diff_trees
 from agentd.jobs.session import ClientSession
 from agentd.proposals import lasting, parts, render
@@ -22,6 +23,7 @@ from agentd.protocol import WAITING, Answer, ById, Proposal
 from agentd.protocol.proposals import (
     AppliedProposal,
     ApplyRequest,
+    ByIdWithBuffers,
     DiffRequest,
     FileSides,
     ListedProposal,
@@ -47,10 +49,13 @@ async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[
 
     def listed(stored: Proposal) -> ListedProposal:
         proposal = place.view(stored)
+        if proposal.waiting and request.id is None:
+            proposal = place.as_in_files(proposal)
         return ListedProposal(**dict(proposal), standing=place.standing(proposal))
 
     if request.id is not None:
-        shown = await asyncio.to_thread(listed, await applier.current(request.id, client.checkout))
+        named_one = await applier.current(request.id, client.checkout, buffers=request.buffers)
+        shown = await asyncio.to_thread(listed, named_one)
         return Answer(value=shown, text="\n".join(render.details(shown, client.style, shown.standing)))
     for opened in filter(lasting.exists, kept.all()):
         await applier.current(opened.id, client.checkout)
@@ -81,7 +86,7 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
         raise UsageError("--commit and --amend cannot be used together")
     if message is not None and not (request.commit or request.amend):
         raise UsageError("a message needs --commit or --amend")
-    proposal = await applier_of(daemon).current(request.id, client.checkout)
+    proposal = await applier_of(daemon).current(request.id, client.checkout, buffers={})
     amend = list(map(daemon.store.finding, proposal.fixes)) if request.amend else None
     if request.commit and message is None:
         is_part = bool(request.paths or request.hunks or proposal.taken)
@@ -115,9 +120,10 @@ async def apply(client: ClientSession, request: ApplyRequest) -> Answer[AppliedP
     return Answer(value=value, text="\n".join(rows), exit_code=EXIT_BLOCKED if applied.conflicts else EXIT_OK)
 
 
-async def draft_message(client: ClientSession, request: ById) -> Answer[None]:
+async def draft_message(client: ClientSession, request: ByIdWithBuffers) -> Answer[None]:
     """Answer with the commit message that an apply writes if it is given none, for the user to edit."""
-    proposal = expect(await applier_of(client.daemon).current(request.id, client.checkout), *WAITING)
+    proposal = await applier_of(client.daemon).current(request.id, client.checkout, buffers=request.buffers)
+    expect(proposal, *WAITING)
     return Answer(value=None, text=await default_message(client.daemon, proposal, is_part=bool(proposal.taken)))
 
 
@@ -135,7 +141,7 @@ async def undo(client: ClientSession, request: ById) -> Answer[UndoneProposal]:
 
 
 async def preview(client: ClientSession, request: PreviewRequest) -> Answer[ProposalPreview]:
-    repository, proposal = client.daemon.repository, await _to_show(client, request)
+    repository, proposal = client.daemon.repository, await _to_show(client, request, request.buffers)
 
     def previewed() -> ProposalPreview:
         here = CheckoutView(repository, client.checkout, request.buffers)
@@ -174,9 +180,9 @@ async def take_back(client: ClientSession, request: TransferRequest) -> Answer[N
     return Answer(value=None)
 
 
-async def discard(client: ClientSession, request: ById) -> Answer[Proposal]:
+async def discard(client: ClientSession, request: ByIdWithBuffers) -> Answer[Proposal]:
     daemon = client.daemon
-    proposal = await applier_of(daemon).current(request.id, client.checkout, to_change=True)
+    proposal = await applier_of(daemon).current(request.id, client.checkout, to_change=True, buffers=request.buffers)
     proposal = daemon.proposals.save(expect(proposal, *WAITING, "discarded"), state="discarded")
     rows = [f"Discarded {proposal.id}."]
     if proposal.taken:
@@ -189,10 +195,11 @@ async def discard(client: ClientSession, request: ById) -> Answer[Proposal]:
     return Answer(value=proposal, text="\n".join(map(one_line, rows)))
 
 
-async def discard_for_now(client: ClientSession, request: ById) -> Answer[Proposal]:
+async def discard_for_now(client: ClientSession, request: ByIdWithBuffers) -> Answer[Proposal]:
     """Discard a proposal for an editor, where that is a single click, and keep its files for an hour."""
-    kept = client.daemon.proposals
-    kept.save(expect(kept.find(request.id), *WAITING), restorable_until=time.time() + _RESTORABLE_SECONDS)
+    applier = applier_of(client.daemon)
+    proposal = await applier.current(request.id, client.checkout, to_change=True, buffers=request.buffers)
+    client.daemon.proposals.save(expect(proposal, *WAITING), restorable_until=time.time() + _RESTORABLE_SECONDS)
     return await discard(client, request)
 
 
@@ -206,10 +213,13 @@ async def restore(client: ClientSession, request: ById) -> Answer[Proposal]:
     return Answer(value=kept.save(proposal, state="ready", restorable_until=0), text=f"Restored {proposal.id}.")
 
 
-async def _to_show(client: ClientSession, request: DiffRequest) -> Proposal:
+async def _to_show(client: ClientSession, request: DiffRequest, buffers: Buffers | None = None) -> Proposal:
     """Return a proposal, or for two of them one whose change is their difference."""
     applier, names = applier_of(client.daemon), filter(None, (request.id, request.other))
-    found = [expect(await applier.current(name, client.checkout), "working", *WAITING, "applied") for name in names]
+    found = [
+        expect(await applier.current(name, client.checkout, buffers=buffers), "working", *WAITING, "applied")
+        for name in names
+    ]
     if request.other:
         return await asyncio.to_thread(parts.as_one_change, client.daemon.repository, *found)
     return found[0]

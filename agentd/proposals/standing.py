@@ -10,9 +10,11 @@ from functools import cached_property
 from agentd.errors import AgentdError
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
+from agentd.git.diff import FileDiff, changed_entries
 from agentd.git.repository import Repository
-from agentd.proposals import parts
-from agentd.proposals.merge import merge_marking, named
+from agentd.git.trees import with_entries
+from agentd.proposals import parts, proposals
+from agentd.proposals.merge import merge_marking, merge_trees, named
 from agentd.protocol import Landing, Proposal
 from agentd.protocol.proposals import Standing
 from agentd.terminal import ago
@@ -96,6 +98,52 @@ class CheckoutView:
         for part in filter(None, (landing.part for landing in here)):
             proposal = parts.without_part(self._repository, proposal, part)
         return proposal
+
+    def as_in_files(self, proposal: Proposal) -> Proposal:
+        """Return a viewed proposal in which whatever has left the files since it was applied here is waiting again.
+
+        An editor's own undo or `git stash` does that. It is not stored, since a redo can bring the change back.
+        """
+        made = landings(proposal)
+        if not made or proposal.awaits_editor or proposal.state in ("working", "discarded"):
+            return proposal
+        if not self.is_at(made[-1].root, made[-1].branch):
+            return proposal
+        repository, everything = self._repository, parts.whole(self._repository, proposal)
+        applied = proposal.head if proposal.state == "applied" else proposal.base
+        try:
+            left = self._left_of(everything.base, applied, made)
+        except AgentdError:
+            return proposal
+        if left == repository.tree(applied):
+            return proposal
+        waiting = everything.changed(state="ready", landed=None)
+        if left == repository.tree(everything.base):
+            return waiting
+        part = repository.commit_tree(left, [everything.base], "The part that is left")
+        proposals.keep_commit(repository, part)
+        landing = Landing(root=self.root, branch=self.branch, commit=part, part=part)
+        return parts.without_part(repository, waiting, part).changed(taken=[landing])
+
+    def _left_of(self, base: str, applied: str, made: list[Landing]) -> str:
+        """Return the tree of `applied` without what the files have lost of it. Lines that the user rewrote stay."""
+        repository = self._repository
+        merged, conflicts = merge_marking(repository, base, self._files, applied)
+        if conflicts and all(map(self._is_taken_back, made)):  # Conflict markers were written, and are gone.
+            return repository.tree(base)
+        differing = changed_entries(repository, self._files, merged)
+        lost = {file.path: file.new for file in differing if file.path not in conflicts and self._is_lost(file)}
+        return merge_trees(repository, with_entries(repository.git, self._files, lost), applied, self._files)
+
+    def _is_taken_back(self, landing: Landing) -> bool:
+        [before] = self._repository.parents(landing.commit)
+        return self.holds(landing.commit, before) and not self.holds(before, landing.commit)
+
+    def _is_lost(self, file: FileDiff) -> bool:
+        """Whether the files lack a change. Git may just overlook it, as with an ignored file or a mode."""
+        if file.old is None:
+            return not os.path.lexists(os.path.join(self.root, file.path))
+        return file.new is None or file.new.blob != file.old.blob
 
     def holds(self, base: str, head: str) -> bool:
         """Whether the files have a change already."""

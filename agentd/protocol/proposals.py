@@ -12,8 +12,13 @@ from agentd.protocol.edits import ConflictPlace, Proposal
 class ProposalsRequest(Data):
     id: str | None = None
     all: bool = False
-    buffers: dict[str, str] = {}
+    buffers: dict[str, str] | None = None
     """The text of an editor's unsaved files, by path, against which a proposal's standing is judged."""
+
+
+class ByIdWithBuffers(ById):
+    buffers: dict[str, str] = {}
+    """The text of an editor's unsaved files, by path, which may hold an applied proposal or have lost it."""
 
 
 class Standing(Data):

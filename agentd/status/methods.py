@@ -13,8 +13,9 @@ from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
 from agentd.proposals.applier import applier_of
 from agentd.proposals.standing import CheckoutView
-from agentd.protocol import Answer, ById, Finding, Nothing, ReviewRequest, Revision, Unpushed
+from agentd.protocol import Answer, Finding, Nothing, ReviewRequest, Revision, Unpushed
 from agentd.protocol.findings import FindingsRequest
+from agentd.protocol.proposals import ByIdWithBuffers
 from agentd.protocol.status import Commits, ProposalBrief, PushOutlook, Status, StatusBrief, StatusRequest, UnreadWork
 from agentd.review.backlog import bases_of
 from agentd.review.head_state import HeadState, head_state, unread_work_warning, wait_for_hooks
@@ -56,8 +57,9 @@ async def brief_status(client: ClientSession, _: Nothing) -> Answer[StatusBrief]
     return Answer(value=await status_brief(client))
 
 
-async def brief_proposal(client: ClientSession, request: ById) -> Answer[ProposalBrief]:
-    return Answer(value=proposal_brief(client, await applier_of(client.daemon).current(request.id, client.checkout)))
+async def brief_proposal(client: ClientSession, request: ByIdWithBuffers) -> Answer[ProposalBrief]:
+    proposal = await applier_of(client.daemon).current(request.id, client.checkout, buffers=request.buffers)
+    return Answer(value=proposal_brief(client, proposal))
 
 
 async def status_brief(client: ClientSession) -> StatusBrief:

@@ -67,7 +67,7 @@ def _for_selection(span: types.Range) -> Iterator[_Offer]:
 def _for_plain_client(link: Link, path: str) -> Iterator[_Offer]:
     """Offer the file's proposals and the running jobs, as a plain client may have no other way to name an id."""
     kind = types.CodeActionKind.Source
-    for proposal in link.overview.proposals:
+    for proposal in link.proposals:
         for name in _ON_A_PROPOSAL.get(proposal.state, ()) if path in proposal.files else ():
             caveat = f" ({proposal.caveat})" if proposal.caveat and name == "apply" else ""
             title = f"agentd: {name.title()} {proposal.id}{caveat}: {inert(proposal.title)[:50]}"

@@ -57,7 +57,7 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
 
     `request` holds the further parameters of the daemon's `transfer`.
     """
-    undo, before = bool(request.get("undo")), await _applied_so_far(link, proposal)
+    undo, before = bool(request.get("undo")), await _last_changed(link, proposal)
     for attempt in range(1, _ATTEMPTS + 1):
         editor.protocol.stop_if_cancelled()
         buffers = editor.buffers(link)
@@ -66,7 +66,7 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
         try:
             done = await link.fetch("transfer", id=proposal, buffers=buffers, confirms=True, **request)
         except (DaemonLost, asyncio.CancelledError):  # The files may have been written all the same.
-            if await _applied_so_far(link, proposal) != before:  # Or this would take back an earlier transfer.
+            if await _last_changed(link, proposal) != before:  # Or this would take back an earlier transfer.
                 await link.fetch("take_back", id=proposal, undo=undo)
             raise
         try:
@@ -87,9 +87,8 @@ async def transfer(editor: Editor, link: Link, proposal: str, request: Json) -> 
         return
 
 
-async def _applied_so_far(link: Link, proposal: str) -> object:
-    found = await link.fetch("proposals", id=proposal)
-    return found["state"] == "applied", found["taken"]
+async def _last_changed(link: Link, proposal: str) -> object:
+    return (await link.fetch("proposals", id=proposal))["updated"]
 
 
 def announce_written(editor: Editor, link: Link, paths: list[str]) -> None:

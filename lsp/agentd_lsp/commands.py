@@ -40,7 +40,7 @@ async def _dismiss(editor: Editor, link: Link, argument: Json) -> None:
 
 
 async def _discard(editor: Editor, link: Link, argument: Json) -> None:
-    proposal = await link.fetch("discard_for_now", id=id_in(argument))
+    proposal = await link.fetch("discard_for_now", id=id_in(argument), buffers=editor.buffers(link))
     editor.offer(link, f'You discarded "{proposal["title"]}".', NextStep("Undo", "restore", {"id": proposal["id"]}))
 
 

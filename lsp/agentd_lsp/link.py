@@ -25,6 +25,7 @@ _RECONNECT_SECONDS = 0.3
 _LISTING_SECONDS = 3
 _GATHER_SECONDS = 0.2
 _LOOK_AT_HOOKS_SECONDS = 1
+_LOOK_AT_FILES_SECONDS = 0.5
 
 
 class Link:
@@ -35,9 +36,9 @@ class Link:
         location: Location,
         on_change: Callable[[Link, set[str]], None],
         warn: Callable[[str], None],
-        buffers: Callable[[Link], dict[str, str]],
+        buffers: Callable[[Link, Collection[str] | None], dict[str, str]],
     ) -> None:
-        """`on_change` gets the paths whose findings may have changed."""
+        """`on_change` gets the paths whose findings may have changed. `buffers` gets those to return, or None."""
         assert location.root is not None
         self.root = Path(location.root)
         self.common_dir = Path(location.common_dir)
@@ -54,6 +55,8 @@ class Link:
         self.teams: list[TeamView] = []
         self.standings: dict[str, Standing] = {}
         """How each proposal stood to the checkout when the daemon was last asked, by its id."""
+        self._in_files: dict[str, tuple[ProposalBrief, ProposalBrief]] = {}
+        """For each proposal with something applied: its brief in the overview, and the one that the files bear out."""
         self.accepted: dict[str, set[str]] = {}
         """The doubts about each proposal that the user last said yes to, by its id."""
         self.transferring = asyncio.Lock()
@@ -66,18 +69,25 @@ class Link:
         self._paths: dict[str, str] = {}
         self._closed = False
         self._updated = asyncio.Event()
-        self._tasks = list(map(asyncio.create_task, (self._watch(), self._follow_standings(), self._follow_hooks())))
+        loops = (self._watch(), self._follow_standings(), self._follow_applied(), self._follow_hooks())
+        self._tasks = list(map(asyncio.create_task, loops))
 
     @property
     def is_used(self) -> bool:
         """Whether agentd has ever run in this repository."""
         return os.path.isdir(state_dir(self._location.common_dir))
 
+    @property
+    def proposals(self) -> list[ProposalBrief]:
+        """The overview's proposals, in which what has left the files and buffers since an apply is waiting again."""
+        pairs = ((brief, self._in_files.get(brief.id)) for brief in self.overview.proposals)
+        return [known[1] if known and known[0] == brief else brief for brief, known in pairs]
+
     def path_of(self, finding_id: str) -> str | None:
         return self._paths.get(finding_id)
 
     def proposal(self, proposal_id: str) -> ProposalBrief | None:
-        return next((proposal for proposal in self.overview.proposals if proposal.id == proposal_id), None)
+        return next((proposal for proposal in self.proposals if proposal.id == proposal_id), None)
 
     def owns(self, name: str) -> bool:
         """Tell whether a proposal, a job or a request with this id belongs to this checkout."""
@@ -113,22 +123,28 @@ class Link:
 
     async def brief_of(self, proposal_id: str) -> ProposalBrief:
         """Ask about a proposal, since the copy here can lag behind a job's answer."""
-        return ProposalBrief.model_validate(await self.fetch("proposal_brief", id=proposal_id))
+        buffers = self._buffers(self, None)
+        return ProposalBrief.model_validate(await self.fetch("proposal_brief", id=proposal_id, buffers=buffers))
 
     async def standing_of(self, proposal_id: str) -> Standing:
-        proposal = await self.fetch("proposals", id=proposal_id, buffers=self._buffers(self))
+        proposal = await self.fetch("proposals", id=proposal_id, buffers=self._buffers(self, None))
         return Standing.model_validate(proposal["standing"])
 
     async def ask_standings(self) -> None:
-        listed = await self.fetch("proposals", buffers=self._buffers(self))
+        listed = await self.fetch("proposals", buffers=self._buffers(self, None))
         shown = (row for row in listed if self.proposal(row["id"]))
-        self.standings = {row["id"]: Standing.model_validate(row["standing"]) for row in shown}
+        standings = {row["id"]: Standing.model_validate(row["standing"]) for row in shown}
+        in_files = {}
+        for brief in self._applied():
+            is_present = brief.state == "applied" and brief.id in standings and standings[brief.id].applies == "present"
+            if not is_present and (actual := await self.brief_of(brief.id)) != brief:
+                in_files[brief.id], standings[brief.id] = (brief, actual), await self.standing_of(brief.id)
+        self.standings, self._in_files = standings, in_files
         self._on_change(self, set())
 
     def note_save(self) -> None:
         """Look for conflicts that a save has brought or ended. That is slow, so it needs a proposal to look for."""
-        is_absent = any(standing.applies == "absent" for standing in self.standings.values())
-        if is_absent or any(proposal.state in WAITING for proposal in self.overview.proposals):
+        if any(proposal.state in WAITING for proposal in self.proposals):
             self.refresh_standings()
 
     def refresh_standings(self) -> None:
@@ -164,6 +180,23 @@ class Link:
             if self.connected and self.overview.proposals:
                 with suppress(AgentdError):
                     await self.ask_standings()
+
+    def _applied(self) -> list[ProposalBrief]:
+        return [brief for brief in self.overview.proposals if brief.state == "applied" or brief.has_taken_parts]
+
+    async def _follow_applied(self) -> None:
+        """Ask again once the files of applied proposals have changed and come to rest, in the editor or on disk."""
+        seen = asked = None
+        while True:
+            await asyncio.sleep(_LOOK_AT_FILES_SECONDS)
+            applied = self._applied()
+            paths = {path for brief in applied for path in brief.files}
+            # A brief does not name the files of the parts that were taken, so every buffer counts for those.
+            buffers = self._buffers(self, None if any(brief.has_taken_parts for brief in applied) else paths)
+            before, seen = seen, (self.connected, buffers, {path: file_stamp(self.root / path) for path in paths})
+            if applied and seen == before and seen != asked:
+                asked = seen
+                self.refresh_standings()
 
     async def _follow_hooks(self) -> None:
         """Keep `has_hooks` current, which needs no daemon. Git is asked only when a file that bears on it changes."""

@@ -97,7 +97,8 @@ async def commit(editor: Editor, link: Link, argument: Json) -> Json | bool:
     """Apply and commit a proposal. Without a message, only return a draft of one."""
     await editor.save_opened(link)
     if not argument.get("message"):
-        return {"message": (await link.call("draft_message", {"id": id_in(argument)}))["text"]}
+        draft = await link.call("draft_message", {"id": id_in(argument), "buffers": editor.buffers(link)})
+        return {"message": draft["text"]}
     return await _record(editor, link, id_in(argument), "Commit", {"commit": True, "message": argument["message"]})
 
 

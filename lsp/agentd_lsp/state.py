@@ -95,7 +95,7 @@ def listed(link: Link) -> Json:
 
     overview = link.overview
     return {
-        "proposals": [proposal_row(link, brief, link.standings.get(brief.id)) for brief in overview.proposals],
+        "proposals": [proposal_row(link, brief, link.standings.get(brief.id)) for brief in link.proposals],
         "conversation": overview.conversation and row(overview.conversation.model_dump(include={"id", "title"})),
         "jobs": [row(job.model_dump()) for job in overview.jobs],
         "failures": [row(job.model_dump(include={"id", "kind", "title", "reason"})) for job in overview.failures],
@@ -112,7 +112,8 @@ def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) ->
         caveats.insert(0, f"it conflicts with your {', '.join(standing.conflicts) or 'files'}")
     elif state == "ready" and standing is None:
         state = "checking"
-    elif state == "applied" and standing and standing.applies == "absent":
+    elif state == "applied" and standing and standing.applies == "absent":  # It was applied on another branch.
+        state = "absent"
         caveats.append("your files do not hold it")
     if brief.awaits_editor:
         caveats.append(f"an editor may not have changed {', '.join(brief.awaits_editor)}")
@@ -132,7 +133,7 @@ def proposal_row(link: Link, brief: ProposalBrief, standing: Standing | None) ->
         "root": link.root.as_uri(),
         "title": one_line(brief.title),
         "state": state,
-        "stage": "waiting" if is_waiting else state,
+        "stage": "waiting" if is_waiting else brief.state,
         "partlyTaken": is_waiting and brief.has_taken_parts,
         "caveat": caveat,
         "headline": headline,
