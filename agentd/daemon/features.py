@@ -197,6 +197,7 @@ FEATURES = (
         methods={
             "watch": "methods.watch",
             "locate": "methods.locate",
+            "hold_unsaved": "methods.hold_unsaved",
         },
     ),
     Feature(
@@ -219,7 +220,7 @@ FEATURES = (
 METHODS = {name: f"{feature.package}.{handler}" for feature in FEATURES for name, handler in feature.methods.items()}
 OUTLIVE_THEIR_CLIENT = frozenset({"queue", "apply", "undo", "transfer", "confirm_transfer", "take_back"})
 """The methods that go on when their client disconnects. Any other call is then cancelled."""
-NOT_WORK = frozenset({"watch"})
+NOT_WORK = frozenset({"watch", "hold_unsaved"})
 """The methods that only wait, and so do not make the daemon count as busy."""
 UNSEEN = frozenset({"queue", "locate", "environment", "respond"})
 """The methods whose answers nobody may be reading. Warnings are kept for the answer of another."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from agentd.orchestration.teams import views as team_views
 from agentd.proposals.standing import CheckoutView
 from agentd.protocol import Answer, Finding, JobRecord, Nothing, Proposal, Unread, Usage
 from agentd.protocol.findings import LocateRequest
-from agentd.protocol.status import Overview, StatusBrief, Update
+from agentd.protocol.status import HoldRequest, Overview, StatusBrief, Update
 from agentd.review.backlog import backlog_of
 from agentd.review.head_state import last_failure
 from agentd.review.jobs import reviews_of
@@ -54,6 +54,17 @@ def _in_files(client: ClientSession, request: LocateRequest, candidates: Sequenc
             is_as_reviewed = finding.quote.split() == found.tracked.finding.quote.split()
             located.append(finding if is_as_reviewed else finding.model_copy(update={"suggestion": None}))
     return located
+
+
+async def hold_unsaved(client: ClientSession, request: HoldRequest) -> Answer[None]:
+    """Wait until the client leaves, which tells that a file's unsaved text is gone even if its editor was killed."""
+    holders, file = reviews_of(client.daemon).unsaved_holders, (client.root, request.path)
+    holders[file] = holders.get(file, 0) + 1
+    try:
+        await asyncio.Event().wait()
+        return Answer(value=None)
+    finally:
+        holders[file] -= 1
 
 
 async def watch(client: ClientSession, _: Nothing) -> Answer[None]:
@@ -118,8 +129,7 @@ class _Watcher:
         sent, inputs, reviews = None, None, reviews_of(self._daemon)
         async for _ in self._daemon.wakeups(_GATHER_SECONDS, lambda: _LOOK_AGAIN_SECONDS):
             jobs = [(job.id, job.record.state) for job in self._daemon.scheduler.jobs.values()]
-            uncommitted = reviews.unread_snapshot(self._client.root)
-            keys = keychain.logins(os.environ)
+            uncommitted, keys = self._uncommitted_stamp(), keychain.logins(os.environ)
             if (now := (self._history_stamp(), self._saves, jobs, reviews.is_busy, uncommitted, keys)) == inputs:
                 continue
             inputs = now
@@ -172,11 +182,15 @@ class _Watcher:
         own, common = self._client.checkout.git.git_dir, self._daemon.repository.common_dir
         # Git replaces a ref's file by renaming another, which changes the time of its folder.
         folders = [Path(folder) for folder, _, _ in os.walk(common / "refs")]
-        stamps = []
-        for path in (own / "HEAD", own / "reftable", common / "reftable", common / "packed-refs", *folders):
-            with suppress(OSError):
-                stamps.append(path.stat().st_mtime_ns)
-        return stamps, backlog_of(self._daemon).ledger.version
+        paths = (own / "HEAD", own / "reftable", common / "reftable", common / "packed-refs", *folders)
+        return _times_of(paths), backlog_of(self._daemon).ledger.version
+
+    def _uncommitted_stamp(self) -> object:
+        """Return a value that changes with a failed review of uncommitted work, and when that work may have gone."""
+        reviews = reviews_of(self._daemon)
+        if (unread := reviews.unread_snapshot(self._client.root)) is None:
+            return None
+        return unread, _times_of(self._client.folder / path for path in unread.paths), dict(reviews.unsaved_holders)
 
     def _new_overview(self) -> Overview:
         client, daemon = self._client, self._daemon
@@ -205,6 +219,14 @@ class _Watcher:
             return None
         made = [proposal for proposal in self._proposals if latest.id in proposal.jobs]
         return latest if made and all(proposal.state == "empty" for proposal in made) else None
+
+
+def _times_of(paths: Iterable[Path]) -> list[int]:
+    times = []
+    for path in paths:
+        with suppress(OSError):
+            times.append(path.stat().st_mtime_ns)
+    return times
 
 
 def _failures(ended: Sequence[JobRecord]) -> list[JobRecord]:

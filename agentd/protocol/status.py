@@ -119,6 +119,11 @@ class Overview(Data):
     cost_today: float = 0
 
 
+class HoldRequest(Data):
+    path: str
+    """A file whose unsaved text the client is giving to a review."""
+
+
 class Update(Data):
     """What a client that watches is sent."""
 

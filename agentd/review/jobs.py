@@ -90,6 +90,8 @@ class Reviews:
         self.follow_ups: set[asyncio.Task[None]] = set()
         """The tasks that go on for hooks that have had their answer."""
         self._failed_snapshots: dict[Path | None, _FailedSnapshot] = {}
+        self.unsaved_holders: dict[tuple[Path | None, str], int] = {}
+        """How many editors still have unsaved text that went into a review, by checkout and path."""
         daemon.cleanup.push_async_callback(self._stop_follow_ups)
 
     @property
@@ -227,7 +229,8 @@ class Reviews:
             paths = differing(change.base or self._repository.empty_tree, change.head)
             not_in_head = (paths & differing(change.head, head)).union(change.withheld)
             status = checkout.git.rows("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-            return not_in_head.isdisjoint([*change.unsaved, *(row[3:] for row in status)])
+            unsaved = [path for path in change.unsaved if self.unsaved_holders.get((checkout.root, path)) != 0]
+            return not_in_head.isdisjoint([*unsaved, *(row[3:] for row in status)])
 
         failed = self._failed_snapshots.get(checkout.root)
         if failed and failed.change.kind in ("staged", "uncommitted"):

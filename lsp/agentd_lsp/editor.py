@@ -173,6 +173,11 @@ class Editor(LanguageServer):
         texts = {path: buffer.source for path in paths if (buffer := self._buffer(link.root / path))}
         return {path: text for path, text in texts.items() if len(text) <= _MAX_FILE_BYTES}
 
+    def unsaved(self, link: Link, paths: Iterable[str] | None = None) -> list[str]:
+        """List the open files that have unsaved work, or those of them that are among `paths`."""
+        buffers = self.buffers(link, paths)
+        return [path for path, text in buffers.items() if not self.agrees_with_disk(link.root / path, text)]
+
     def text(self, link: Link, path: str) -> DocumentText:
         """Return a file's text from its buffer, or else from disk."""
         buffer = self._buffer(link.root / path)

@@ -59,6 +59,8 @@ class Link:
         """For each proposal with something applied: its brief in the overview, and the one that the files bear out."""
         self.accepted: dict[str, set[str]] = {}
         """The doubts about each proposal that the user last said yes to, by its id."""
+        self.held: set[str] = set()
+        """The files whose unsaved text went into a review, and is still unsaved."""
         self.transferring = asyncio.Lock()
         """An apply or undo holds this, since the daemon takes an unconfirmed one for dead when the next begins."""
         self._standings_due = asyncio.Event()

@@ -111,8 +111,7 @@ async def _record(editor: Editor, link: Link, proposal_id: str, verb: str, how: 
     """Put a proposal into history. That works on the files on disk, so those must hold all that the user typed."""
     if (consent := await _consent(editor, link, proposal_id, verb)) is None:
         return False
-    buffers = editor.buffers(link, (await link.brief_of(proposal_id)).files)
-    if unsaved := [path for path, text in buffers.items() if not editor.agrees_with_disk(link.root / path, text)]:
+    if unsaved := editor.unsaved(link, (await link.brief_of(proposal_id)).files):
         raise UsageError(f"nothing was changed, as there is unsaved work in {', '.join(unsaved)}", "Save it first.")
     answer = await link.call("apply", {"id": proposal_id, **how, **consent})
     applying.announce_written(editor, link, answer["value"]["files"])

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 
 from lsprotocol import types
 
-from agentd.errors import UsageError
+from agentd.errors import AgentdError, UsageError
 from agentd.protocol import Finding
 from agentd.terminal import counted
 from agentd_lsp import details, jobs
@@ -25,6 +26,7 @@ _SCOPES: dict[str, tuple[str, Json]] = {
 """The user's words and the daemon's scope for each scope that an editor can name."""
 _DISPUTES_NAMED = 3
 _AFTER_SAVE_SECONDS = 1
+_LOOK_AGAIN_SECONDS = 1
 
 
 async def review(editor: Editor, link: Link, argument: Json) -> bool:
@@ -69,11 +71,33 @@ class ReviewOnSave:
     def _review(self, link: Link) -> None:
         """Start the review. It has no closing message, since nobody asked for it just now."""
         title, scope = _SCOPES["uncommitted"]
-        self._editor.start(jobs.run(self._editor, link, f"reviewing {title}", "review", {"scope": scope}))
+        self._editor.start(_run(self._editor, link, title, scope))
+
+
+async def _run(editor: Editor, link: Link, title: str, scope: Json, depth: str | None = None) -> Json:
+    for path in set(editor.unsaved(link)) - link.held:
+        link.held.add(path)
+        editor.start(_hold_while_unsaved(editor, link, path))
+    answer = await jobs.run(editor, link, f"reviewing {title}", "review", {"scope": scope, "depth": depth})
+    return dict(answer["value"])
+
+
+async def _hold_while_unsaved(editor: Editor, link: Link, path: str) -> None:
+    """Let the daemon know for how long a file has unsaved text, which a failed review warns of until it is gone."""
+
+    async def hold() -> None:
+        with suppress(AgentdError):  # The daemon has ended, and its warnings with it.
+            await link.fetch("hold_unsaved", path=path)
+
+    holding = editor.start(hold())
+    while editor.unsaved(link, [path]) and not holding.done():
+        await asyncio.wait([holding], timeout=_LOOK_AGAIN_SECONDS)
+    holding.cancel()
+    link.held.discard(path)
 
 
 async def _review(editor: Editor, link: Link, title: str, scope: Json, depth: str | None) -> None:
-    found = (await jobs.run(editor, link, f"reviewing {title}", "review", {"scope": scope, "depth": depth}))["value"]
+    found = await _run(editor, link, title, scope, depth)
     count = len(found["findings"])
     # What the advocate has refuted gets no diagnostic to carry the disagreement.
     if disputed := [finding for finding in found["refuted"] if finding.get("disagreements")]:

@@ -211,3 +211,29 @@ def test_the_server_ends_with_the_process_that_it_was_told_of(keyless):
         assert server.stdout.readline().startswith(b"Content-Length")
         editor.communicate()
         assert server.wait(60) == 1
+
+
+@pytest.mark.parametrize("how", ["close", "revert", "quit", "save and check out"])
+@story
+async def test_an_incomplete_review_of_an_unsaved_buffer_is_forgotten_with_that_text(project, model, how):
+    model.respond(lambda request: error(400))
+    async with editing(project) as onlooker:
+        onlooker.open("cart.py")
+        async with editing(project) as editor:
+            editor.open("cart.py", CART + "MORE = 1\n")
+            await editor.run("review", scope="uncommitted")
+            await until(lambda: onlooker.diagnostics("cart.py") and editor.diagnostics("cart.py"))
+            if how == "save and check out":
+                await editor.run("save", paths=["cart.py"])
+            project.agentd("status")
+            await until(lambda: "uncommitted changes is incomplete" in status_of(onlooker)["text"])
+
+            if how == "close":
+                editor.close("cart.py")
+            elif how == "revert":
+                editor.type("cart.py", CART)
+            elif how == "save and check out":
+                project.git("checkout", ".")
+            await until(lambda: how == "quit" or not editor.state["incomplete"])
+        await until(lambda: not onlooker.state["incomplete"] and "incomplete" not in status_of(onlooker)["text"])
+        await until(lambda: not onlooker.diagnostics("cart.py"))
