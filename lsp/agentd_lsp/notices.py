@@ -10,8 +10,17 @@ from agentd.terminal import one_line
 
 # The daemon's messages begin in lower case. A path, a ref or an id at the start of one must stay as it is.
 _OPENING_WORD = re.compile(r"^(an?|it|no|nothing|several|that|the|there|this|you|your) ")
-_HINTED_COMMAND = re.compile(r"`agentd (apply|undo|cancel) (\w+)`")
-_HINTED_TITLES = {"apply": "Apply the Proposal", "undo": "Undo the Proposal", "cancel": "Cancel the Agent"}
+_HINTED_STEPS = {
+    "apply": ("Apply the Proposal", "apply"),
+    "undo": ("Undo the Proposal", "undo"),
+    "revise": ("Revise the Proposal", "revise"),
+    "proposals": ("Preview the Proposal", "preview"),
+    "cancel": ("Cancel the Agent", "cancel"),
+    "log": ("Show the Transcript", "transcript"),
+    "fix": ("Fix in a Worktree", "fix"),
+}
+"""The title and the editor's command that stand in for each terminal command."""
+_HINTED_COMMAND = re.compile(rf"`agentd ({'|'.join(_HINTED_STEPS)}) (\w+)( --follow)?`")
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ def step_for(error: AgentdError) -> NextStep | None:
     if "`agentd login`" in error.hint:
         return LOG_IN
     if hinted := _HINTED_COMMAND.search(error.hint):
-        return NextStep(_HINTED_TITLES[hinted[1]], hinted[1], {"id": hinted[2]})
+        return NextStep(*_HINTED_STEPS[hinted[1]], {"id": hinted[2]})
     return None
 
 

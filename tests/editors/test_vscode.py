@@ -179,6 +179,8 @@ def test_a_selection_in_an_unsaved_buffer_is_edited_and_one_undo_takes_it_back(w
     window.until(lambda: file.read_bytes() == edited.replace("\n", "\r\n").encode())
     window.press("Control+z")
     window.shows(unsaved)
+    window.act_on(window.row("ready"), "Apply Proposal")
+    window.shows(edited)
 
 
 def test_a_suggestion_lands_on_its_code_though_the_file_moved_under_the_open_menu(window, project, model):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agentd_lsp.notices import as_notice
+from agentd.errors import UsageError
+from agentd_lsp.notices import as_notice, step_for
 from tests.support.lsp import editing, story, until
 from tests.support.model import Hold, call, text
 from tests.support.project import BUG, BUGGY_CART, report, verdict
@@ -22,6 +23,21 @@ def lines(first, last):
 )
 def test_a_notice_is_a_sentence_and_a_name_keeps_its_case(message, notice):
     assert as_notice(message) == notice
+
+
+@pytest.mark.parametrize(
+    ("hint", "step"),
+    [
+        ("`agentd fix a1` has an agent write the fix.", ("fix", "a1")),
+        ("Resolve them with `agentd revise p1`.", ("revise", "p1")),
+        ("`agentd proposals p1` says why.", ("preview", "p1")),
+        ("`agentd log j1 --follow` shows it.", ("transcript", "j1")),
+        ("`agentd apply p1 --merge` writes conflict markers.", None),
+    ],
+)
+def test_a_hinted_command_becomes_a_button_if_the_editor_has_the_same(hint, step):
+    found = step_for(UsageError("it failed", hint))
+    assert (found and (found.command, found.argument["id"])) == step
 
 
 @story
