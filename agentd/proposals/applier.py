@@ -252,7 +252,10 @@ class Applier:
             done, commit = change(marking=marking, commit_message=commit_message)
             proposals.keep_commit(repository, commit)
             _keep_journal(folder, folder.with_name(f"last-{commit}"))
-            landing = Landing(root=str(checkout.root), branch=branch_of(checkout), commit=commit, part=part)
+            paths = parts.paths_of(repository, part) if part else []
+            landing = Landing(
+                root=str(checkout.root), branch=branch_of(checkout), commit=commit, part=part, paths=paths
+            )
             changes: dict[str, object] = {"applied_in": landing.root, "applied_on": landing.branch}
             changes |= {"taken": [*proposal.taken, landing]} if part or proposal.taken else {"landed": commit}
             if part:

@@ -57,6 +57,11 @@ def chosen_part(
     return repository.commit_tree(tree, [proposal.base], "The part that was taken")
 
 
+def paths_of(repository: Repository, part: str) -> list[str]:
+    [start] = repository.parents(part)
+    return [file.path for file in changed_entries(repository, start, part)]
+
+
 def without_part(repository: Repository, proposal: Proposal, part: str) -> Proposal:
     """Return the rest of a proposal, once a part of it is in the user's files."""
     [start] = repository.parents(part)

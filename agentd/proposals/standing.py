@@ -122,7 +122,8 @@ class CheckoutView:
             return waiting
         part = repository.commit_tree(left, [everything.base], "The part that is left")
         proposals.keep_commit(repository, part)
-        landing = Landing(root=self.root, branch=self.branch, commit=part, part=part)
+        paths = parts.paths_of(repository, part)
+        landing = Landing(root=self.root, branch=self.branch, commit=part, part=part, paths=paths)
         return parts.without_part(repository, waiting, part).changed(taken=[landing])
 
     def _left_of(self, base: str, applied: str, made: list[Landing]) -> str:

@@ -70,6 +70,8 @@ class Landing(Data):
     """Its diff is what changed in the user's files."""
     part: str | None = None
     """A commit whose diff is the part of the proposal that was taken, if that was not all of it."""
+    paths: list[str] = []
+    """The files of that part."""
 
 
 class Proposal(Data):

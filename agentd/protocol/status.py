@@ -34,6 +34,7 @@ class ProposalBrief(Data):
     created: float = 0
     has_taken_parts: bool = False
     """Whether a part of it has been applied, which `undo` takes back."""
+    taken_files: list[str] = []
     awaits_editor: list[str] = []
     caveat: str | None
     """What the user should know before applying it, as a clause."""

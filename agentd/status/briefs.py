@@ -53,6 +53,7 @@ def proposal_brief(client: ClientSession, proposal: Proposal) -> ProposalBrief:
     return ProposalBrief(
         **proposal.model_dump(include={"id", "title", "state", "partial", "branch", "created", "awaits_editor"}),
         has_taken_parts=bool(proposal.taken),
+        taken_files=[path for landing in proposal.taken for path in landing.paths],
         failing="failing" in flaws,
         flaws=list(flaws),
         files=[file.path for file in proposal.files],

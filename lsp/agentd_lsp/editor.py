@@ -310,7 +310,7 @@ class Editor(LanguageServer):
             return None
         root = Path(location.root)
         if root not in self.links:
-            self.links[root] = Link(location, self.on_change, self.say, self.buffers)
+            self.links[root] = Link(location, self.on_change, self.say, self.buffers, self.buffer_version)
         return self.links[root]
 
 

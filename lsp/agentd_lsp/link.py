@@ -36,9 +36,10 @@ class Link:
         location: Location,
         on_change: Callable[[Link, set[str]], None],
         warn: Callable[[str], None],
-        buffers: Callable[[Link, Collection[str] | None], dict[str, str]],
+        buffers: Callable[[Link], dict[str, str]],
+        version: Callable[[Link, str], int | None],
     ) -> None:
-        """`on_change` gets the paths whose findings may have changed. `buffers` gets those to return, or None."""
+        """`on_change` gets the paths whose findings may have changed. `version` gives that of a file's buffer."""
         assert location.root is not None
         self.root = Path(location.root)
         self.common_dir = Path(location.common_dir)
@@ -68,6 +69,7 @@ class Link:
         self._on_change = on_change
         self._warn = warn
         self._buffers = buffers
+        self._version = version
         self._paths: dict[str, str] = {}
         self._closed = False
         self._updated = asyncio.Event()
@@ -125,15 +127,15 @@ class Link:
 
     async def brief_of(self, proposal_id: str) -> ProposalBrief:
         """Ask about a proposal, since the copy here can lag behind a job's answer."""
-        buffers = self._buffers(self, None)
+        buffers = self._buffers(self)
         return ProposalBrief.model_validate(await self.fetch("proposal_brief", id=proposal_id, buffers=buffers))
 
     async def standing_of(self, proposal_id: str) -> Standing:
-        proposal = await self.fetch("proposals", id=proposal_id, buffers=self._buffers(self, None))
+        proposal = await self.fetch("proposals", id=proposal_id, buffers=self._buffers(self))
         return Standing.model_validate(proposal["standing"])
 
     async def ask_standings(self) -> None:
-        listed = await self.fetch("proposals", buffers=self._buffers(self, None))
+        listed = await self.fetch("proposals", buffers=self._buffers(self))
         shown = (row for row in listed if self.proposal(row["id"]))
         standings = {row["id"]: Standing.model_validate(row["standing"]) for row in shown}
         in_files = {}
@@ -188,16 +190,15 @@ class Link:
 
     async def _follow_applied(self) -> None:
         """Ask again once the files of applied proposals have changed and come to rest, in the editor or on disk."""
-        seen = asked = None
+        seen, is_due = None, False
         while True:
             await asyncio.sleep(_LOOK_AT_FILES_SECONDS)
-            applied = self._applied()
-            paths = {path for brief in applied for path in brief.files}
-            # A brief does not name the files of the parts that were taken, so every buffer counts for those.
-            buffers = self._buffers(self, None if any(brief.has_taken_parts for brief in applied) else paths)
-            before, seen = seen, (self.connected, buffers, {path: file_stamp(self.root / path) for path in paths})
-            if applied and seen == before and seen != asked:
-                asked = seen
+            paths = {path for brief in self._applied() for path in (*brief.files, *brief.taken_files)}
+            stamps = {path: (self._version(self, path), file_stamp(self.root / path)) for path in paths}
+            if (now := (self.connected, stamps)) != seen:
+                seen, is_due = now, bool(paths)
+            elif is_due:
+                is_due = False
                 self.refresh_standings()
 
     async def _follow_hooks(self) -> None:
