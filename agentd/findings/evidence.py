@@ -58,6 +58,7 @@ class Difference:
         self._repository, self._base = repository, base
         self.head = Version(repository, head)
         self._parts = cache(self._read_parts)
+        self._parts_by_name = cache(self._index_parts)
 
     def sighting(self, source: Source, lines: range, *, judged_by_model: bool, read: Collection[str]) -> Sighting:
         """Record lines of the head. If the change did not add them, its parts in the `read` files caused the defect."""
@@ -81,20 +82,17 @@ class Difference:
     def traces_near(self, text: FileText, lines: range, paths: Collection[str]) -> list[Trace]:
         """Choose the few parts of the change that most probably bear on some lines, among those in `paths`."""
         own_path, function = text.source.path, surroundings(text.source, lines)
-        names = set(_NAME.findall(" ".join(text.rows_of(lines))))
-
-        def nearness(part: _ChangedPart) -> tuple[bool, bool]:
-            is_inside = (
-                part.path == own_path
-                and part.hunk.new.start <= function.stop
-                and function.start < part.hunk.new.stop + 1
-            )
-            return is_inside, is_inside or not names.isdisjoint(part.names)
-
-        parts = [part for path in dict.fromkeys([own_path, *paths]) for part in self._parts(path) if part.rows]
-        scores = list(map(nearness, parts))
-        nearest = max(scores, default=None)
-        chosen = [part for part, score in zip(parts, scores, strict=True) if score == nearest]
+        names, paths = _NAME.findall(" ".join(text.rows_of(lines))), dict.fromkeys([own_path, *paths])
+        inside = (
+            part
+            for part in self._parts(own_path)
+            if part.path == own_path and part.hunk.new.start <= function.stop and function.start <= part.hunk.new.stop
+        )
+        naming = (part for index in map(self._parts_by_name, paths) for name in names for part in index.get(name, ()))
+        anywhere = (part for path in paths for part in self._parts(path))
+        for parts in (inside, naming, anywhere):
+            if chosen := [part for part in dict.fromkeys(parts) if part.rows]:
+                break
         chosen.sort(key=lambda part: (part.path != own_path, abs(part.hunk.new.start - lines.start)))
         return [part.trace() for part in chosen[:_MAX_PARTS]]
 
@@ -136,6 +134,13 @@ class Difference:
                 _ChangedPart(old.source.path, Hunk(range(1, len(old.source.lines) + 1), range(1, 1)), old, None)
             )
         return parts
+
+    def _index_parts(self, path: str) -> dict[str, list[_ChangedPart]]:
+        index: dict[str, list[_ChangedPart]] = {}
+        for part in self._parts(path):
+            for name in part.names:
+                index.setdefault(name, []).append(part)
+        return index
 
 
 def with_sighting(tracked: Tracked, sighting: Sighting) -> Tracked:

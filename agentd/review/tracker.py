@@ -23,7 +23,7 @@ from agentd.review.pack import code_rows
 from agentd.review.quotes import find_quote, likeliest_line, path_spellings
 from agentd.review.scope import Change
 from agentd.secrets import mask
-from agentd.store.records import Sighting, Tracked, path_key
+from agentd.store.records import Sighting, Tracked, line_key, path_key
 from agentd.store.store import Store
 
 _NEAR_LINES = 20
@@ -50,11 +50,12 @@ class Tracker:
         self.head = Version(repository, change.head, moves_within=self._files)
         self._sources: dict[str, Source | None] = {file.path: file.new for file in files if file.new}
         self._named: dict[str, Tracked] = {}
+        self._ids_by_path: dict[str, tuple[str, ...]] = {}
 
     def fork(self) -> Tracker:
         """Return a copy whose ids do not affect this tracker."""
         fork = copy(self)
-        fork._named = dict(self._named)
+        fork._named, fork._ids_by_path = dict(self._named), dict(self._ids_by_path)
         return fork
 
     def content(self, path: str) -> bytes | None:
@@ -184,18 +185,25 @@ class Tracker:
     def identified(self, new: Tracked) -> Tracked:
         """Return a finding with the id of the known one that it is, or else with a new id that its content decides."""
         finding = new.finding
-        keys = new.index_keys() | {commit.id for commit in self._change.commits}
-        keys |= {
-            path_key(file.diff.old.path) for file in self._files.values() if file.diff.old and file.path == finding.path
-        }
-        known = {tracked.finding.id: tracked for tracked in self._store.findings_with(keys)}
-        if same := [tracked for tracked in (known | self._named).values() if self._is_same(new, tracked)]:
+        known = {tracked.finding.id: tracked for tracked in self._store.findings_with(self._keys_of(new))}
+        names = dict.fromkeys([*known, *self._ids_by_path.get(finding.path, ())])
+        candidates = (self._named.get(name) or known[name] for name in names)
+        if same := [tracked for tracked in candidates if self._is_same(new, tracked)]:
             chosen = max(same, key=lambda tracked: title_likeness(finding.title, tracked.finding.title)).finding.id
         else:
             ids = (digest(finding.path, finding.rule, " ".join(_code(new)), salt)[:6] for salt in count())
             chosen = next(name for name in ids if name not in self._named and not self._store.known(name))
         self._named[chosen] = new.with_finding(id=chosen)
+        self._ids_by_path[finding.path] = (*self._ids_by_path.get(finding.path, ()), chosen)
         return self._named[chosen]
+
+    def _keys_of(self, new: Tracked) -> set[str]:
+        """Return the index keys of the stored findings that a new one may be."""
+        file = self._files.get(new.finding.path)
+        keys = {path_key(file.diff.old.path)} if file and file.diff.old else set()
+        if new.finding.source == "check":  # Hundreds may share a commit and a cause, but an edited one is a new one.
+            return {*keys, path_key(new.finding.path), *map(line_key, _code(new))}
+        return {*keys, *new.index_keys(), *(commit.id for commit in self._change.commits)}
 
     def _is_same(self, new: Tracked, old: Tracked) -> bool:
         now, before = new.finding, old.finding
