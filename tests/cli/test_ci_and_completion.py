@@ -22,6 +22,10 @@ def test_the_manuals_ci_step_fails_on_a_finding_and_leaves_sarif(keyless):
 
     [run] = json.loads((keyless.path / upload["with"]["sarif_file"]).read_text())["runs"]
     assert done.returncode == 1 and run["results"][0]["locations"][0]["physicalLocation"]["region"]["startLine"] == 2
+    assert workflow["permissions"]["actions"] == "read" and upload["uses"].endswith("/upload-sarif@v4")
+
+    keyless.commit({"cart.py": CART + "RATE = 1\n"})
+    assert keyless.run("bash", "-ec", review["run"], BASE=base, ANTHROPIC_API_KEY="", CI="true").returncode == 3
 
 
 def test_bash_completes_commands_options_and_values(keyless):

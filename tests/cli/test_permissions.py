@@ -127,3 +127,15 @@ def test_check_knows_the_tools_that_need_no_rule_and_the_agent_types_that_are_de
     assert {decision(tool) for tool in ("Merge", "Skill", "Remember", "ToolSearch", "TaskList")} == {"allow"}
     assert (decision("Agent", subagent_type="explore"), decision("Agent")) == ("allow", "deny")
     assert decision("ReadMcpResource") == decision("mcp__shop__echo") == "ask"
+
+
+@needs_sandbox
+def test_doctor_advises_worktreeinclude_for_a_check_that_imports_an_ignored_module(keyless):
+    keyless.commit({".gitignore": "_version.py\n", "app.py": "import _version\n"})
+    keyless.write({"_version.py": ""})
+    keyless.configure(checks=["python3 -S app.py"])
+
+    [failing] = diagnoses(keyless, "checks")
+
+    assert "ModuleNotFoundError" in failing["detail"]
+    assert ".worktreeinclude" in failing["fix"] and "network" not in failing["fix"]

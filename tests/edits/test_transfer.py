@@ -1,6 +1,7 @@
 """Apply and undo for an editor: the files, the buffers and the proposal's state agree, whatever goes wrong."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -161,3 +162,26 @@ def test_a_buffer_in_another_encoding_is_refused_and_not_garbled(bench):
 
     with pytest.raises(Conflict, match="another encoding"):
         bench.transfer({"a.py": TEXT + "мир\n"})
+
+
+def test_a_file_that_was_edited_after_an_interrupted_undo_is_named(bench, monkeypatch):
+    class Crash(BaseException):
+        pass
+
+    def replace_until_the_second_file(source, target, replace=os.replace):
+        if target == bench.repo.path / "b.py":
+            raise Crash
+        replace(source, target)
+
+    bench.repo.commit({"b.py": TEXT})
+    bench.propose({"a.py": TOP, "b.py": TOP})
+    asyncio.run(bench.applier.apply(TakeRequest(id="p1"), bench.checkout))
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(os, "replace", replace_until_the_second_file)
+        asyncio.run(bench.applier.undo("p1", bench.checkout))
+    assert (bench.repo.path / "a.py").read_text() == TEXT
+    bench.repo.write({"a.py": "mine\n"})
+
+    [said] = Applier(bench.repository, bench.kept).recover()
+
+    assert "except perhaps in a.py" in said and (bench.repo.path / "a.py").read_text() == "mine\n"

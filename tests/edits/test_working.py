@@ -374,3 +374,16 @@ def test_another_hard_link_to_an_applied_file_keeps_the_old_content_as_under_git
     desk.call("apply", id=propose(desk, "echo more >> a"))
 
     assert (backup.read_text(), read(project, "a")) == (LINES, LINES + "more\n")
+
+
+def test_a_proposal_is_applied_during_a_rebase_only_by_force(desk, project):
+    project.commit({"a": LINES})
+    name = propose(desk, "echo new > new")
+    project.git("-c", "sequence.editor=echo break >>", "rebase", "-i", "origin/main")
+
+    with pytest.raises(AgentdError, match="a rebase is in progress"):
+        desk.call("apply", id=name)
+    assert not (project.path / "new").exists()
+
+    desk.call("apply", id=name, force=True)
+    assert (project.path / "new").exists()

@@ -119,8 +119,9 @@ def test_run_by_hand_it_reviews_a_range_and_says_that_it_cannot_review_files(use
     ranged = user.run("pre-commit", "run", "--hook-stage", stage, "--from-ref", "HEAD~", "--to-ref", "HEAD")
     assert ranged.returncode != 0 and "cart.py:2: high" in ranged.stdout
 
-    everything = user.run("pre-commit", "run", "--hook-stage", stage, "--all-files")
-    assert everything.returncode != 0 and "cannot review --all-files" in everything.stdout
+    for files in (["--all-files"], ["--files", "cart.py"]):
+        named = user.run("pre-commit", "run", "--hook-stage", stage, *files)
+        assert named.returncode != 0 and "cannot review --all-files or --files" in named.stdout
 
 
 @pytest.mark.long

@@ -45,6 +45,7 @@ async def test_a_finding_appears_follows_its_code_and_is_fixed_by_its_suggestion
         where = types.HoverParams(types.TextDocumentIdentifier(editor.uri("cart.py")), types.Position(4, 8))
         hover = (await editor.client.text_document_hover_async(where)).contents
         assert hover.kind == types.MarkupKind.Markdown and bug["explanation"] in hover.value.replace("`", "").strip()
+        assert BUG["title"] not in hover.value, "the diagnostic beside the hover has it"
 
         editor.type("cart.py", "import os\r\n" + buggy)
         await until(lambda: places(editor.diagnostics("cart.py")) == [(5, 4, end)])

@@ -205,3 +205,10 @@ def test_the_last_of_very_many_removed_definitions_is_checked_too(repo):
     unused = "".join(f"def unused_{number}(): ...\n" for number in range(1200))
     hits = check(repo, {"cart.py": unused + PY, "app.py": "from cart import total\n"}, {"cart.py": "RATE = 1\n"})
     assert [(hit.source.path, hit.line, hit.severity) for hit in hits] == [("app.py", 1, "high")]
+
+
+@pytest.mark.parametrize(("statements", "reported"), [(1, ["high missing-definition app.js:1"]), (20_000, [])])
+def test_minified_code_is_not_searched_whatever_its_name(repo, statements, reported):
+    user = 'import { total } from "./cart.js";' + "total(1);" * statements + "\n"
+    files = {"cart.js": "export function total() {}\n", "app.js": user}
+    assert brief(check(repo, files, {"cart.js": "export const RATE = 1;\n"}))[:1] == reported

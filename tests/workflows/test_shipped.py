@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from tests.support.desk import write
+from tests.support.desk import bash, write
 from tests.support.model import call, text
 
 FOUND = {"path": "cart.py", "line": 1, "quote": "amount - discount", "severity": "high"}
@@ -95,3 +97,29 @@ def test_feature_delivery(desk, cast, for_good):
     assert list(desk.files(answer)) == ["tax.md", "tax.py", "test_tax.py"] and "R1 has" in cast.heard("Mend what")
     assert all(text in cast.heard("Review this change") for text in ("This is a threat model.", "+import tax"))
     assert answer.exit_code == len(desk.call("findings").value) == desk.proposal(answer)["partial"] == for_good
+
+
+@pytest.mark.long
+def test_the_reviewer_of_a_feature_sees_a_test_that_its_builder_deleted_in_silence(desk, cast):
+    desk.project.commit({"test_cart.py": "def test_total(): ...\n"})
+    cast.part("Charge tax")
+    cast.part("Divide this feature", result(decisions=[], tasks=["Add a rate"]))
+    cast.part("# Task\nAdd a rate", write("tax.py", "RATE = 1\n"), bash("rm test_cart.py"))
+    cast.part("Review this change", result(unmet=[], findings=[]))
+
+    desk.call("workflow_run", workflow="feature-delivery", args={"feature": "Charge tax"})
+
+    assert "-def test_total" in cast.heard("Review this change")
+
+
+@pytest.mark.parametrize(("folder", "unread"), [("./src", "src/routes.py"), ("absent", "no Python file in absent")])
+def test_the_manuals_workflow_is_incomplete_if_it_has_read_nothing(desk, flows, cast, folder, unread):
+    manual = (Path(__file__).parents[2] / "docs/workflows.md").read_text()
+    flows.folder.mkdir(parents=True)
+    (flows.folder / "routes.py").write_text(manual.partition("```python\n")[2].partition("```")[0])
+    desk.project.commit({"src/routes.py": "ROUTES = []\n"})
+    cast.part("Which routes", then=result(findings=[]))
+
+    answer = desk.call("workflow_run", workflow="routes", args={"folder": folder})
+
+    assert answer.exit_code == 3 and unread in answer.value["reason"]
