@@ -49,6 +49,20 @@ def checks(project: Project, model: Model, renames: int) -> Work:
     return partial(project.json, "review", "HEAD", "--depth", "checks", exit_code=1)
 
 
+def checks_again(project: Project, model: Model, renames: int) -> Work:
+    review = checks(project, model, renames)
+    review()
+    return partial(review, "--no-cache")
+
+
+def mended(project: Project, model: Model, renames: int) -> Work:
+    checks(project, model, renames)()
+    callers = (f"shop/use_price_{renames}_{number}.py" for number in range(renames))
+    project.commit({path: (project.path / path).read_text().replace("price_", "cost_") for path in callers})
+    review = partial(project.json, "review", "HEAD~2..HEAD", "--depth", "checks")
+    return lambda: (review(), project.json("findings"))
+
+
 def turns(project: Project, model: Model, count: int) -> Work:
     return _editing(project, model, [write(f"notes/{turn % 10}.txt", f"{turn}\n") for turn in range(count)])
 
@@ -110,6 +124,8 @@ def _editing(project: Project, model: Model, steps: list[Block]) -> Callable[[],
 JOBS = {
     "review": (review, 20, "changed files"),
     "checks": (checks, 50, "renamed functions"),
+    "checks-again": (checks_again, 50, "renamed functions"),
+    "mended": (mended, 50, "findings"),
     "turns": (turns, 50, "turns that write"),
     "write": (large_write, 1000, "lines"),
     "apply": (apply, 20, "files to merge"),

@@ -13,6 +13,7 @@ from agentd.codebase.outline.edited import outline_after
 from agentd.encoding import decode
 from agentd.secrets import Secret, find_secrets, holds_credentials, mask, with_known
 
+_BLOCK_LINES = 200
 _WORD = re.compile(r"[\w$]")
 COMMENT = re.compile(r"^\s*(?:#(?!\s*(?:define|if|elif|\[))|//|/\*|\*(?:\s|/|$)|--\s|<!--)|\s(?:#|//)\s")
 
@@ -95,7 +96,17 @@ class Source:
 
     def enclosing(self, line: int) -> list[CodeDefinition]:
         """Return the definitions around a line, outermost first."""
-        return [definition for definition in self.definitions if definition.start <= line <= definition.end]
+        near = self._by_block.get(line // _BLOCK_LINES, ())
+        return [definition for definition in near if definition.start <= line <= definition.end]
+
+    @cached_property
+    def _by_block(self) -> dict[int, list[CodeDefinition]]:
+        """The definitions that reach into each block of lines, so that a long file is not searched for every line."""
+        found: dict[int, list[CodeDefinition]] = {}
+        for definition in self.definitions:
+            for block in range(definition.start // _BLOCK_LINES, definition.end // _BLOCK_LINES + 1):
+                found.setdefault(block, []).append(definition)
+        return found
 
     def lines_naming(self, name: str, limit: int = -1) -> list[int]:
         """Return the first lines on which `name` stands as a whole word."""

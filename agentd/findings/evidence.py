@@ -24,7 +24,7 @@ _MAX_CLEARINGS = 20
 _NAME = re.compile(r"[^\W\d]\w{2,}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _ChangedPart:
     """One hunk of a change, with both versions of its file."""
 
@@ -58,9 +58,9 @@ class Difference:
         self._repository, self._base = repository, base
         self.head = Version(repository, head)
         self._parts = cache(self._read_parts)
-        self._parts_by_name = cache(self._index_parts)
+        self._parts_in = cache(self._index_parts)
 
-    def sighting(self, source: Source, lines: range, *, judged_by_model: bool, read: Collection[str]) -> Sighting:
+    def sighting(self, source: Source, lines: range, *, judged_by_model: bool, read: frozenset[str]) -> Sighting:
         """Record lines of the head. If the change did not add them, its parts in the `read` files caused the defect."""
         text = self.head.text(source.path)
         assert text is not None
@@ -79,20 +79,23 @@ class Difference:
         removed = replace(part, hunk=Hunk(old_lines, part.hunk.new))
         return self._sighting(removed.trace(), [], "")
 
-    def traces_near(self, text: FileText, lines: range, paths: Collection[str]) -> list[Trace]:
-        """Choose the few parts of the change that most probably bear on some lines, among those in `paths`."""
+    def traces_near(self, text: FileText, lines: range, paths: frozenset[str]) -> list[Trace]:
+        """Choose the few parts of the change that most probably bear on some lines, among those in `paths`.
+
+        Those are the parts in the same function, or else those that share a name with the lines, or else any.
+        """
         own_path, function = text.source.path, surroundings(text.source, lines)
-        names, paths = _NAME.findall(" ".join(text.rows_of(lines))), dict.fromkeys([own_path, *paths])
-        inside = (
+        names = set(_NAME.findall(" ".join(text.rows_of(lines))))
+        own = [part for part in self._parts(own_path) if part.rows]
+        parts, positions = self._parts_in(paths)
+        inside = [
             part
-            for part in self._parts(own_path)
+            for part in own
             if part.path == own_path and part.hunk.new.start <= function.stop and function.start <= part.hunk.new.stop
-        )
-        naming = (part for index in map(self._parts_by_name, paths) for name in names for part in index.get(name, ()))
-        anywhere = (part for path in paths for part in self._parts(path))
-        for parts in (inside, naming, anywhere):
-            if chosen := [part for part in dict.fromkeys(parts) if part.rows]:
-                break
+        ]
+        related = [part for part in own if not names.isdisjoint(part.names)]
+        related += (parts[at] for at in sorted({at for name in names for at in positions.get(name, ())}))
+        chosen = list(dict.fromkeys(inside or related or own + parts))
         chosen.sort(key=lambda part: (part.path != own_path, abs(part.hunk.new.start - lines.start)))
         return [part.trace() for part in chosen[:_MAX_PARTS]]
 
@@ -119,6 +122,15 @@ class Difference:
         base = self._base or self._repository.empty_tree
         return {file.path: file for file in diff_trees(self._repository, base, self.head.commit)}
 
+    def _index_parts(self, paths: frozenset[str]) -> tuple[list[_ChangedPart], dict[str, list[int]]]:
+        """Return the parts of some files, and for each name the positions of the parts that have it."""
+        parts = [part for path in sorted(paths) for part in self._parts(path) if part.rows]
+        positions: dict[str, list[int]] = {}
+        for position, part in enumerate(parts):
+            for name in part.names:
+                positions.setdefault(name, []).append(position)
+        return parts, positions
+
     def _read_parts(self, path: str) -> list[_ChangedPart]:
         if (file := self._files.get(path)) is None:
             return []
@@ -134,13 +146,6 @@ class Difference:
                 _ChangedPart(old.source.path, Hunk(range(1, len(old.source.lines) + 1), range(1, 1)), old, None)
             )
         return parts
-
-    def _index_parts(self, path: str) -> dict[str, list[_ChangedPart]]:
-        index: dict[str, list[_ChangedPart]] = {}
-        for part in self._parts(path):
-            for name in part.names:
-                index.setdefault(name, []).append(part)
-        return index
 
 
 def with_sighting(tracked: Tracked, sighting: Sighting) -> Tracked:
@@ -190,7 +195,7 @@ def cleared(found: Found, version: Version, read: Collection[str] = ()) -> Track
     if text and not (replacement or fixes):
         since = sighting.tree if repository.info(sighting.tree) else sighting.base
         difference = Difference(repository, since if since and repository.info(since) else None, version.commit)
-        fixes = difference.traces_near(text, found.place.lines, read or difference.paths)
+        fixes = difference.traces_near(text, found.place.lines, frozenset(read or difference.paths))
     clearing = Clearing(time=time.time(), commit=version.commit, replacement=replacement, fixes=fixes)
     return found.tracked.model_copy(update={"clearings": [clearing, *found.tracked.clearings][:_MAX_CLEARINGS]})
 

@@ -95,7 +95,7 @@ def _list(daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked], on
         return [finding.model_copy(update={"here": True}) for finding in shown.values()]
     here = set(shown)
     branches: defaultdict[str, list[str]] = defaultdict(list)
-    for names, version, found in _holders(daemon, stored):
+    for names, version, found in _holders(daemon, stored, own):
         name = found.tracked.finding.id
         branches[name] += names
         shown[name] = shown.get(name) or version.shown(found)
@@ -107,10 +107,16 @@ def _list(daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked], on
     return listed
 
 
-def _holders(daemon: DaemonState, stored: Sequence[Tracked]) -> Iterator[tuple[list[str], Version, Found]]:
-    """Yield each finding once for every version that keeps it open, with the branches that are at that version."""
-    repository = daemon.repository
-    for branches, version in _places(repository):
+def _holders(
+    daemon: DaemonState, stored: Sequence[Tracked], searched: Sequence[Version] = ()
+) -> Iterator[tuple[list[str], Version, Found]]:
+    """Yield each finding once for every version that keeps it open, with the branches that are at that version.
+
+    The `searched` versions are used again, with what they have found already.
+    """
+    repository, known = daemon.repository, {(version.commit, version.root): version for version in searched}
+    for branches, place in _places(repository):
+        version = known.get((place.commit, place.root), place)
         yield from ((branches, version, found) for found in version.holding(stored))
     if in_tags := {seen.trace.blob for tracked in stored for seen in tracked.sightings if not seen.commit}:
         tags = repository.git.text("for-each-ref", "--format=%(objectname)", "refs/tags").split()

@@ -48,7 +48,7 @@ def _from_trees(tracked: Tracked, difference: Difference) -> Sighting | None:
         return difference.sighting_of_removal(finding.path, removed) if removed else None
     if text is None or lines[-1] > len(text.source.lines):
         return None
-    return difference.sighting(text.source, lines, judged_by_model=False, read=tracked.causes)
+    return difference.sighting(text.source, lines, judged_by_model=False, read=frozenset(tracked.causes))
 
 
 def _from_excerpt(tracked: Tracked) -> Sighting:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from agentd.codebase.languages import language_of
 from agentd.codebase.source import Source
+from agentd.findings.moves import Home, Moves
 from agentd.findings.places import Condition, Found, Place, at_lines
 from agentd.findings.traces import (
     NEAR_COPY,
@@ -21,7 +21,7 @@ from agentd.findings.traces import (
     resemblance,
     searchable_words,
 )
-from agentd.git.diff import MAX_FILE_BYTES, FileDiff, changed_entries
+from agentd.git.diff import MAX_FILE_BYTES, changed_entries
 from agentd.git.history import commit_time, reached
 from agentd.git.repository import PRIVATE_COMMIT_TIME, Repository
 from agentd.git.run import Git
@@ -57,12 +57,14 @@ class Version:
         With the checkout's `git`, renames that are staged there are followed.
         """
         self.repository, self.commit, self._git = repository, commit, git
-        self._root, self._buffers, self._moves_within = root, buffers or {}, moves_within
+        self.root, self._buffers, self._moves_within = root, buffers or {}, moves_within
         self._texts: dict[str, FileText | None] = {}
         self._info = cache(lambda path: repository.info(f"{commit}:{path}"))
         self._ancestors: dict[str, bool] = {}
-        self._differences: dict[str, list[FileDiff]] = {}
+        self._moves: dict[str, Moves] = {}
         self._contents: dict[str, bytes] = {}
+        self._located: dict[str, tuple[object, Found | None]] = {}
+        """For each finding's id, the evidence from which it was last looked for, and what was found."""
 
     def holding(self, findings: Collection[Tracked]) -> list[Found]:
         """Return those of the findings that are in this version and not fixed there, whether or not dismissed."""
@@ -71,12 +73,11 @@ class Version:
 
     def locate(self, tracked: Tracked) -> Found | None:
         """Find a finding's code, whether or not a reviewer has cleared it."""
-        candidates = []
-        for found in filter(None, (self._find(tracked, sighting) for sighting in tracked.sightings)):
-            if found.condition == "same" and not found.has_moved:
-                return found
-            candidates.append(found)
-        return min(candidates, key=lambda found: (_CONDITIONS.index(found.condition), found.has_moved), default=None)
+        name, evidence = tracked.finding.id, (tracked.sightings, tracked.finding.commit)
+        if name not in self._located or self._located[name][0] != evidence:
+            self._located[name] = evidence, self._search(tracked)
+        found = self._located[name][1]
+        return found and replace(found, tracked=tracked)
 
     def clearings_of(self, found: Found) -> list[Clearing]:
         """Return the clearings whose fixes this version holds."""
@@ -136,6 +137,14 @@ class Version:
         place = self._follow(fix, _Origin([clearing.commit], clearing.commit, found.sighting.base))
         return place is not None and place.condition != "restored" and (not is_beside or place.path == fix.path)
 
+    def _search(self, tracked: Tracked) -> Found | None:
+        candidates = []
+        for found in filter(None, (self._find(tracked, sighting) for sighting in tracked.sightings)):
+            if found.condition == "same" and not found.has_moved:
+                return found
+            candidates.append(found)
+        return min(candidates, key=lambda found: (_CONDITIONS.index(found.condition), found.has_moved), default=None)
+
     def _find(self, tracked: Tracked, sighting: Sighting) -> Found | None:
         """Find the code of one sighting, and the changes that made it a defect."""
         trace = sighting.trace
@@ -145,7 +154,7 @@ class Version:
             return Found(tracked, sighting, in_commit) if is_held else None
         origin = _Origin(_commits_of(tracked), sighting.tree, sighting.base)
         # The base of a change may hold a cause that was only moved or reformatted, but not a later edit of it.
-        is_base = sighting.base == self.commit and not self._root
+        is_base = sighting.base == self.commit and not self.root
         causes = [self._follow(cause, origin, with_edits=not is_base) for cause in sighting.causes]
         if causes and not any(causes):
             return None
@@ -177,8 +186,8 @@ class Version:
         if text is None:
             if not trace.blob:  # The change deleted the whole file, and it is still gone.
                 return Place(trace.path, range(1, 2), "same") if self._once_held(trace, origin) else None
-            renames = (file for file in self._differences_from(origin.tree) if file.old and file.old.path == trace.path)
-            text = next((self.text(file.new.path) for file in renames if file.new), None)
+            new_path = self._moves_since(origin.tree).new_path(trace.path)
+            text = self.text(new_path) if new_path else None
         if trace.code:
             return self._find_edited(trace, text, origin, was_here=was_here) if with_edits else None
         if text and trace.blob and (removal := text.find_removal(trace)) and self._once_held(trace, origin):
@@ -186,8 +195,9 @@ class Version:
         return None
 
     def _find_moved(self, trace: Trace, origin: _Origin) -> Place | None:
-        for text, earlier, renamed in self._other_files(trace, origin, missing_words=0):
-            copy = text.find_copy(trace)
+        moves = self._moves_since(origin.tree)
+        for text, earlier in self._texts_of(moves.homes_of_copy(trace)):
+            copy, renamed = text.find_copy(trace), text.source.path == moves.new_path(trace.path)
             if copy is None or (not renamed and earlier and earlier.find_copy(trace)):  # It had a copy of its own.
                 continue
             if (
@@ -204,10 +214,11 @@ class Version:
         best = (in_place, text) if in_place and text else None
         if not (in_place and (in_place.restored or in_place.score >= _SURE_SCORE)):
             files = [(text, load_text(self.repository, trace.path, trace.blob))] if text else []
-            files += [(other, earlier) for other, earlier, _ in self._other_files(trace, origin, missing_words=0.5)]
+            files += self._texts_of(self._moves_since(origin.tree).homes_of_edit(trace))
             for other, earlier in files:
-                moved = other.find_near_copy(trace, earlier)
-                if moved and moved.score >= max(_MOVED_SCORE, best[0].score if best else 0):
+                moved, score = other.find_near_copy(trace, earlier), best[0].score if best else 0
+                # In a tie the code has stayed in its own file.
+                if moved and moved.score >= max(_MOVED_SCORE, score) and (moved.score > score or other is text):
                     best = moved, other
         if best is None:
             return None
@@ -218,31 +229,11 @@ class Version:
         is_edit = was_here or rewrite.near_copy or self._once_held(trace, origin)
         return Place(path, rewrite.lines, "same" if rewrite.unedited else "edited") if is_edit else None
 
-    def _other_files(
-        self, trace: Trace, origin: _Origin, *, missing_words: float
-    ) -> Iterator[tuple[FileText, FileText | None, bool]]:
-        """Yield each file that may have taken the code, its earlier version, and whether it is the traced file.
-
-        Such a file has changed since the trace was taken, and lacks at most that share of the code's words.
-        """
-        words = {word.encode() for word in re.findall(r"\w+", " ".join(searchable_words(trace.code)))}
-        for file in self._differences_from(origin.tree):
-            if not file.new or not file.new.is_regular or file.path == trace.path:
-                continue
-            renamed = bool(file.old and file.old.path == trace.path)
-            if not (renamed or self._may_have_taken(file.path, trace)):
-                continue
-            content = self._content(file.new.blob)
-            if sum(word not in content for word in words) <= missing_words * len(words) and (
-                text := self.text(file.path)
-            ):
-                yield text, file.old and load_text(self.repository, file.old.path, file.old.blob), renamed
-
-    def _may_have_taken(self, path: str, trace: Trace) -> bool:
-        if self._moves_within is not None:
-            return path in self._moves_within
-        is_source_code = bool(language_of(path) and language_of(trace.path))  # A .js file may become a .ts file.
-        return is_source_code or PurePosixPath(path).suffix == PurePosixPath(trace.path).suffix
+    def _texts_of(self, homes: Iterable[Home]) -> Iterator[tuple[FileText, FileText | None]]:
+        """Yield each of these files that is text, with its earlier version."""
+        for old, new in homes:
+            if text := self.text(new.path):
+                yield text, old and load_text(self.repository, old.path, old.blob)
 
     def _descends(self, origin: _Origin) -> bool:
         return any(map(self.descends_from, origin.commits))
@@ -261,7 +252,7 @@ class Version:
 
     def _is_older_than(self, base: str | None) -> bool:
         """A branch that was last committed to before a change began cannot hold that change in any form."""
-        if self._root or not base or self._commit_time <= PRIVATE_COMMIT_TIME:
+        if self.root or not base or self._commit_time <= PRIVATE_COMMIT_TIME:
             return False
         return self._commit_time < commit_time(self.repository, base) and not self.descends_from(base)
 
@@ -280,7 +271,7 @@ class Version:
 
     def _is_intact(self, trace: Trace) -> bool:
         """Tell, without reading it, whether the file is the very one that the trace was taken from."""
-        info = None if self._root else self._info(trace.path)
+        info = None if self.root else self._info(trace.path)
         return info is not None and info.id == trace.blob
 
     def _learn_ancestry(self, commits: Collection[str]) -> None:
@@ -292,12 +283,13 @@ class Version:
         ancestors = reached(repository, known - {self.commit}, [self.commit]) | (known & {self.commit})
         self._ancestors |= {commit: commit in ancestors for commit in unknown}
 
-    def _differences_from(self, tree: str) -> list[FileDiff]:
+    def _moves_since(self, tree: str) -> Moves:
         """If git no longer has that tree, every file counts as new."""
-        if tree not in self._differences:
+        if tree not in self._moves:
             start = tree if tree and self.repository.info(tree) else self.repository.empty_tree
-            self._differences[tree] = changed_entries(self.repository, start, self.commit, renames=True)
-        return self._differences[tree]
+            files = changed_entries(self.repository, start, self.commit, renames=True)
+            self._moves[tree] = Moves(files, self._content, self._moves_within)
+        return self._moves[tree]
 
     def _content(self, blob: str) -> bytes:
         if blob not in self._contents:
@@ -308,9 +300,9 @@ class Version:
     def _read(self, path: str) -> FileText | None:
         if path in self._buffers:
             return FileText(Source(path, self._buffers[path].encode(errors="replace")), "unsaved")
-        if self._root:
+        if self.root:
             with suppress(OSError):
-                file = self._root / path
+                file = self.root / path
                 if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_FILE_BYTES:
                     return FileText(Source(path, file.read_bytes()), "on disk")
             return None

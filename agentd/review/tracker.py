@@ -23,7 +23,7 @@ from agentd.review.pack import code_rows
 from agentd.review.quotes import find_quote, likeliest_line, path_spellings
 from agentd.review.scope import Change
 from agentd.secrets import mask
-from agentd.store.records import Sighting, Tracked, line_key, path_key
+from agentd.store.records import Sighting, Tracked, path_key
 from agentd.store.store import Store
 
 _NEAR_LINES = 20
@@ -46,16 +46,20 @@ class Tracker:
         self._repository = repository
         self._store = store
         self._files = {file.path: file for file in files}
+        self._changed_paths = frozenset(self._files)
+        self._readable_paths = frozenset(file.path for file in files if file.readable)
         self._difference = Difference(repository, change.base, change.head)
         self.head = Version(repository, change.head, moves_within=self._files)
+        self._stored = _StoredFindings(store, self.head)
         self._sources: dict[str, Source | None] = {file.path: file.new for file in files if file.new}
         self._named: dict[str, Tracked] = {}
-        self._ids_by_path: dict[str, tuple[str, ...]] = {}
+        self._named_in: dict[str, tuple[str, ...]] = {}
+        """The ids that have been given in each file."""
 
     def fork(self) -> Tracker:
         """Return a copy whose ids do not affect this tracker."""
         fork = copy(self)
-        fork._named, fork._ids_by_path = dict(self._named), dict(self._ids_by_path)
+        fork._named, fork._named_in = dict(self._named), dict(self._named_in)
         return fork
 
     def content(self, path: str) -> bytes | None:
@@ -142,7 +146,7 @@ class Tracker:
         return tracked.model_copy(update={"finding": finding, "sightings": [sighting], **trees})
 
     def _placed(self, finding: Finding, source: Source, lines: range) -> Tracked:
-        read = [path for path, file in self._files.items() if file.readable or finding.source == "check"]
+        read = self._changed_paths if finding.source == "check" else self._readable_paths
         sighting = self._difference.sighting(source, lines, judged_by_model=finding.source == "model", read=read)
         return self._tracked(at_lines(finding, source, lines), sighting)
 
@@ -185,25 +189,20 @@ class Tracker:
     def identified(self, new: Tracked) -> Tracked:
         """Return a finding with the id of the known one that it is, or else with a new id that its content decides."""
         finding = new.finding
-        known = {tracked.finding.id: tracked for tracked in self._store.findings_with(self._keys_of(new))}
-        names = dict.fromkeys([*known, *self._ids_by_path.get(finding.path, ())])
-        candidates = (self._named.get(name) or known[name] for name in names)
-        if same := [tracked for tracked in candidates if self._is_same(new, tracked)]:
+        keys = new.index_keys() | {commit.id for commit in self._change.commits}
+        if (file := self._files.get(finding.path)) and file.diff.old:
+            keys.add(path_key(file.diff.old.path))
+        known = {tracked.finding.id: tracked for tracked in self._stored.like(new, keys)}
+        beside = self._named_in.get(finding.path, ())
+        known |= {name: self._named[name] for name in (*known, *beside) if name in self._named}
+        if same := [tracked for tracked in known.values() if self._is_same(new, tracked)]:
             chosen = max(same, key=lambda tracked: title_likeness(finding.title, tracked.finding.title)).finding.id
         else:
             ids = (digest(finding.path, finding.rule, " ".join(_code(new)), salt)[:6] for salt in count())
             chosen = next(name for name in ids if name not in self._named and not self._store.known(name))
         self._named[chosen] = new.with_finding(id=chosen)
-        self._ids_by_path[finding.path] = (*self._ids_by_path.get(finding.path, ()), chosen)
+        self._named_in[finding.path] = (*beside, chosen)
         return self._named[chosen]
-
-    def _keys_of(self, new: Tracked) -> set[str]:
-        """Return the index keys of the stored findings that a new one may be."""
-        file = self._files.get(new.finding.path)
-        keys = {path_key(file.diff.old.path)} if file and file.diff.old else set()
-        if new.finding.source == "check":  # Hundreds may share a commit and a cause, but an edited one is a new one.
-            return {*keys, path_key(new.finding.path), *map(line_key, _code(new))}
-        return {*keys, *new.index_keys(), *(commit.id for commit in self._change.commits)}
 
     def _is_same(self, new: Tracked, old: Tracked) -> bool:
         now, before = new.finding, old.finding
@@ -236,6 +235,38 @@ class Tracker:
             return same_code
         # A dismissal covers its lines as they were. It must hide neither a graver fault nor one that came later.
         return new.surroundings == old.surroundings and not is_graver(new.finding.severity, old.finding.severity)
+
+
+class _StoredFindings:
+    """The stored findings that bear on a change, by the file that holds their code in its head.
+
+    Thousands of findings can share a cause, a line or a commit, so each key is looked up only once.
+    """
+
+    def __init__(self, store: Store, head: Version) -> None:
+        self._store, self._head = store, head
+        self._keys: set[str] = set()
+        self._loaded: dict[str, Tracked] = {}
+        self._by_path: dict[str, list[Tracked]] = {}
+        self._in_history: list[Tracked] = []
+
+    def like(self, new: Tracked, keys: set[str]) -> list[Tracked]:
+        """Return the findings that `new` may be, among at least those with one of these `index_keys`."""
+        for tracked in self._store.findings_with(keys - self._keys):
+            if tracked.finding.id not in self._loaded:
+                self._add(tracked)
+        self._keys |= keys
+        path = new.finding.path
+        near = self._loaded.values() if new.sightings[0].in_history else self._by_path.get(path, ())
+        # The file's own are asked for each time, since another review may have stored this very finding meanwhile.
+        return [*near, *self._in_history, *self._store.findings_with([path_key(path)])]
+
+    def _add(self, tracked: Tracked) -> None:
+        self._loaded[tracked.finding.id] = tracked
+        if tracked.sightings[0].in_history:
+            self._in_history.append(tracked)
+        if found := self._head.locate(tracked):
+            self._by_path.setdefault(found.place.path, []).append(tracked)
 
 
 def _code(tracked: Tracked) -> list[str]:

@@ -55,6 +55,25 @@ def test_a_bug_still_blocks_after_it_has_moved(desk, project, reviewer, move):
         assert listed(desk)[name]["changed"] == (move == "rename and edit the line")
 
 
+def test_an_edited_finding_stays_in_its_file_when_its_look_alikes_get_the_same_edit(desk, project):
+    others = {f"shop/{name}.py": "RATE = 1\n" for name in "abz"}
+    [name] = desk.findings({"payout.py": PAYOUT, **others}, PAYOUT_BUG)
+    project.commit(dict.fromkeys(["payout.py", *others], PAYOUT.replace("* total", "* amount")))
+
+    assert listed(desk)[name]["path"] == "payout.py"
+
+
+def test_code_that_is_moved_and_edited_is_found_among_more_look_alike_files_than_are_compared(desk, project):
+    [name] = desk.findings({"payout.py": PAYOUT}, PAYOUT_BUG)
+    others = {
+        f"shop/{number}.py": f"def due(total, fee):\n    return fee or total or {number}\n" for number in range(30)
+    }
+    moved = "import os\n" * 20 + PAYOUT.replace("* total", "* total * 1")
+    project.commit({"payout.py": "RATE = 1\n", **others, "shop/pay.py": moved})
+
+    assert listed(desk)[name]["path"] == "shop/pay.py"
+
+
 @pytest.mark.parametrize(
     "merge", [["merge", "--no-ff", "topic"], ["merge", "--squash", "topic"], ["cherry-pick", "topic"]]
 )
