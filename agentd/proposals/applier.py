@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from agentd.errors import EXIT_BLOCKED, AgentdError, UsageError
+from agentd.files import sync
 from agentd.git.buffers import Buffers
 from agentd.git.checkout import Checkout
 from agentd.git.pool import WorktreePool
@@ -315,6 +316,8 @@ class Applier:
 def _keep_journal(folder: Path, copy: Path) -> None:
     if journal.is_applied(folder):
         shutil.copytree(folder, copy, dirs_exist_ok=True)
+        for path in (*copy.iterdir(), copy, copy.parent):
+            sync(path)
 
 
 def _progress(proposal: Proposal) -> tuple[bool, int]:

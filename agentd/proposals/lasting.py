@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import subprocess
 import tempfile
 from functools import cached_property
 from pathlib import Path
@@ -65,6 +66,8 @@ def create(
     for name in ("HEAD", "config", "index"):
         shutil.copy2(root / ".git" / name, root / _OWN / name)
     _show_changes_since(root, proposal.base)
+    # Files that a loss of power had emptied would pass for the user's edits. To sync each would take far longer.
+    subprocess.run(["sync", "-f", root], check=False, capture_output=True)
     return root, tree
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+from contextlib import suppress
 from itertools import starmap
 
 from agentd.errors import EXIT_BLOCKED, EXIT_OK, UsageError
 from agentd.git.buffers import Buffers
 from agentd.git.diff import Hunk, diff_trees
+from agentd.git.run import GitError
 from agentd.jobs.session import ClientSession
 from agentd.proposals import lasting, parts, render
 from agentd.proposals.amend import CannotRewrite
@@ -58,7 +60,8 @@ async def proposals(client: ClientSession, request: ProposalsRequest) -> Answer[
         shown = await asyncio.to_thread(listed, named_one)
         return Answer(value=shown, text="\n".join(render.details(shown, client.style, shown.standing)))
     for opened in filter(lasting.exists, kept.all()):
-        await applier.current(opened.id, client.checkout)
+        with suppress(GitError):  # One damaged checkout hides no other proposal. A command on it names the damage.
+            await applier.current(opened.id, client.checkout)
     hidden = ("empty",) if request.all else ("empty", "discarded")
     found = await asyncio.to_thread(list, (listed(proposal) for proposal in kept.all() if proposal.state not in hidden))
     heading = ("ID", "STATE", "FILES", "COST", "AGE", "MADE", "HERE", "TITLE")

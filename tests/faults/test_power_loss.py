@@ -3,6 +3,7 @@
 import os
 import re
 import sqlite3
+import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -199,3 +200,23 @@ def test_git_syncs_the_objects_the_index_and_the_branch_of_a_commit(desk, tmp_pa
     logs = [file.read_text() for file in sorted(traces.iterdir())]
     synced = [re.search(r'"cmd_name".*?"name":"(.*?)"', log)[1] for log in logs if '"category":"fsync"' in log]
     assert {*synced} == {"unpack-objects", "commit-tree", "update-index", "update-ref"} and synced[-1] == "update-ref"
+
+
+def test_an_opened_checkout_is_synced_before_its_record(desk, disk, monkeypatch):
+    name, run = desk.edit(write("new.txt", "Proposed\n"), DONE).value["proposal"], subprocess.run
+    monkeypatch.setattr(
+        subprocess, "run", lambda command, **options: (disk.append(command), run(command, **options))[1]
+    )
+
+    root = Path(desk.call("open", id=name).value["path"])
+
+    assert "proposal.json" in disk[disk.index(["sync", "-f", root]) :]
+
+
+def test_a_damaged_checkout_hides_no_proposal_from_the_list(desk):
+    names = [desk.edit(write(f"{word}.txt", "Proposed\n"), DONE).value["proposal"] for word in ("one", "two")]
+    spoil(Path(desk.call("open", id=names[0]).value["path"], ".git/agentd-sync/index"), "empty")
+
+    assert {proposal["id"] for proposal in desk.call("proposals").value} == set(names)
+    with pytest.raises(AgentdError, match="index"):
+        desk.call("apply", id=names[0])
