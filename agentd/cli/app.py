@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from contextlib import suppress
 from itertools import pairwise
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, UnusedCliTokensError
 
 from agentd import terminal
 from agentd.cli.calls import print_line
@@ -29,7 +30,9 @@ def run(arguments: list[str]) -> int:
         return int(build_app(arguments[0] if arguments else None)(arguments) or EXIT_OK)
     except CycloptsError as error:
         command = " ".join(["agentd", *(error.command_chain or ()), "--help"])
-        return _fail(UsageError(str(error), f"See `{command}`."), arguments)
+        unused = error.unused_tokens if isinstance(error, UnusedCliTokensError) else None
+        message = f"too many arguments: {shlex.join(unused)}" if unused else str(error)
+        return _fail(UsageError(message, f"See `{command}`."), arguments)
     except AgentdError as error:
         return _fail(error, arguments)
     except KeyboardInterrupt:

@@ -26,6 +26,10 @@ def refusal(project, *args, exit_code=2, **env):
     return error["message"]
 
 
+def test_arguments_that_are_left_over_are_named_in_plain_words(keyless):
+    assert refusal(keyless, "discard", "p1", "p2", "p3") == "too many arguments: p2 p3"
+
+
 def test_every_command_prints_one_json_value(keyless):
     keyless.commit(BROKEN)
     review = keyless.json("review", exit_code=1)
