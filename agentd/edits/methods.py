@@ -11,7 +11,7 @@ from agentd.codebase.source import Source
 from agentd.edits import conversations, fixes, prompts, starts
 from agentd.edits.author import Author
 from agentd.errors import UsageError
-from agentd.findings.listing import fixable_in, versions_of
+from agentd.findings.listing import fixable_in, fixable_in_files, versions_of
 from agentd.findings.severity import blocks
 from agentd.findings.versions import Version
 from agentd.git.diff import MAX_FILE_BYTES
@@ -39,6 +39,7 @@ from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import job_answer, job_result, made_by, start_job, wait_for_job
 from agentd.secrets import mask
 from agentd.store.records import Tracked
+from agentd.terminal import counted
 
 
 async def edit(client: ClientSession, request: EditRequest) -> Answer[EditResult]:
@@ -165,7 +166,10 @@ async def prove(client: ClientSession, request: ProveRequest) -> Answer[ProofRes
 
 
 def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | None:
-    """Return what a hook says about fixing the blocking findings. Under `prepare`, this also starts the fix."""
+    """Return what a hook says about fixing the blocking findings. Under `prepare`, this also starts the fix.
+
+    The offer names no finding if the checkout's files hold none, as when their fix is applied and not yet committed.
+    """
     settings, daemon = spec.settings.review, client.daemon
     ids = [finding.id for finding in review.findings if blocks(finding, settings) and not is_only_in_history(finding)]
     if not ids or settings.fix == "off" or spec.endpoint is None or client.root is None:
@@ -173,9 +177,12 @@ def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | No
     tried = [proposal for proposal in daemon.proposals.all() if proposal.fixes.keys() >= set(ids)]
     if ready := next((proposal for proposal in tried if proposal.state == "ready"), None):
         return Offer(findings=ids, proposal=ready.id)
+    stored = list(filter(None, map(daemon.store.known, ids)))
+    fixable = fixable_in_files(daemon.repository, client.checkout, stored)
+    ids = [name for name in ids if name in fixable]
     # A fix that came to nothing, or that the user threw away, is not paid for again unasked.
-    if settings.fix == "prepare" and not tried and not _fix_under_way(client, ids):
-        _start_fix(client, FixRequest(), list(filter(None, map(daemon.store.known, ids))), background=True)
+    if settings.fix == "prepare" and ids and not tried and not _fix_under_way(client, ids):
+        _start_fix(client, FixRequest(), list(map(daemon.store.finding, ids)), background=True)
     return Offer(findings=ids, under_way=bool(_fix_under_way(client, ids)))
 
 
@@ -273,12 +280,16 @@ async def _answer(
     summaries = [proposal.summary for proposal in made if proposal.agent is None and proposal.summary]
     shown = [proposal for proposal in made if show_diff and proposal.waiting]
     patches = [await asyncio.to_thread(proposals.patch, client.daemon.repository, proposal) for proposal in shown]
+    heading = [render.patch(patch, client.style) for patch in patches]
+    if expired := job.record.expired_requests:
+        warning = f"{counted(expired, 'request')} of the agent expired unanswered. See `agentd log {job.id}`."
+        heading.append(client.style.colored("yellow", warning))
     return job_answer(
         EditResult,
         client,
         job,
         made=made,
         result="\n".join(summaries) or (failure.text if failure else ""),
-        heading=[render.patch(patch, client.style) for patch in patches],
+        heading=heading,
         additions=additions,
     )

@@ -35,6 +35,11 @@ def fixable_in(version: Version, stored: Collection[Tracked]) -> list[Tracked]:
     return sorted(placed, key=lambda tracked: by_severity(tracked.finding))
 
 
+def fixable_in_files(repository: Repository, checkout: Checkout, stored: Collection[Tracked]) -> set[str]:
+    """Return the ids of the findings that `fix` can work on in a checkout, whose files may differ from its HEAD."""
+    return {tracked.finding.id for tracked in fixable_in(versions_of(repository, checkout)[0], stored)}
+
+
 async def list_findings(
     daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked] | None = None, *, only_here: bool = False
 ) -> list[Finding]:

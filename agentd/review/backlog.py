@@ -14,6 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from agentd import paths
+from agentd.errors import AgentdError
 from agentd.git.diff import Entry, FileDiff, changes_between, diff_trees
 from agentd.git.history import reached, span
 from agentd.git.repository import Repository
@@ -22,6 +23,7 @@ from agentd.jobs.state import DaemonState, per_daemon
 from agentd.protocol import Coverage
 from agentd.review.scope import Change
 from agentd.review.skips import BY_RULE, Skips
+from agentd.review.unseen_pushes import PushLog
 from agentd.secrets import mask
 from agentd.store.ledger import FileEdit, Ledger, Work
 from agentd.store.records import load
@@ -30,6 +32,7 @@ INTERRUPTED = "its review was interrupted"
 """The cause that is stored while a review runs, as a daemon that dies cannot store another."""
 CHECKS_ONLY = "only the built-in checks were asked for"
 NOT_READ = "no model has read it"
+_PAST_THE_HOOKS = "it was pushed past the hooks, as with --no-verify"
 
 _JOBS_SEARCHED = 200
 _WORK_SEARCHED = 200
@@ -52,7 +55,15 @@ class Backlog:
     def __init__(self, daemon: DaemonState) -> None:
         self._repository, self._store, self._changed = daemon.repository, daemon.store, daemon.changed
         self.ledger = Ledger(daemon.folder)
+        self._push_log = PushLog(daemon.repository, daemon.folder)
+        self._reading_push_log = asyncio.Lock()
         daemon.cleanup.callback(self.ledger.close)
+
+    async def watch_pushes(self) -> None:
+        """Note that this clone has hooks, so that from now on a push which they did not see counts as unread work."""
+        if not self._push_log.has_begun:
+            with suppress(AgentdError):  # A full disk must not stop the hook, and the next one tries again.
+                await asyncio.to_thread(self._push_log.begin)
 
     def has_had_a_model(self) -> bool:
         """Return whether a model has reviewed in this clone. Earlier releases left only their jobs to show it."""
@@ -137,6 +148,7 @@ class Backlog:
     async def gaps(self, head: str | None) -> list[Gap]:
         """Return the unread work, newest first, as seen from a checkout whose HEAD is `head`."""
         self._take_hook_notes()
+        await self._take_unseen_pushes()
         waiting = [work for work in self.ledger.unread_work() if self.exists(work)]
         if not waiting:
             return []
@@ -186,6 +198,24 @@ class Backlog:
                     self.ledger.remove_work(self._inside(Change(None, work.head, "", "", commits), work.bases))
                     self.ledger.save_work(work.model_copy(update={"bases": sorted(work.bases)}))
             taken.unlink()
+
+    async def _take_unseen_pushes(self) -> None:
+        """Enter the pushes that went past the hooks. Like skipped ones, they are reviewed only on request."""
+        if not self._push_log.has_begun:
+            return
+        async with self._reading_push_log:
+            pushes, tips = await asyncio.to_thread(self._push_log.since_last_look)
+            for push in pushes:
+                if self.ledger.work_at(push.head):
+                    continue
+                sent = await asyncio.to_thread(span, self._repository, push.head, push.remote_had)
+                if sent.commits and sent.base:  # A whole history is like one that was cloned.
+                    change = Change(sent.base, push.head, push.branch, "", sent.commits)
+                    await self.track(change, _PAST_THE_HOOKS, pushed=True)
+                    self.leave_to_user(change, _PAST_THE_HOOKS)
+            if tips is not None:
+                with suppress(AgentdError):
+                    await asyncio.to_thread(self._push_log.save, tips)
 
     def exists(self, work: Work) -> bool:
         return all(self._repository.info(commit) for commit in (work.head, *work.bases))

@@ -70,6 +70,7 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
 
         applier_of(client.daemon).hold(request.framework_pid)
     backlog, is_push = backlog_of(client.daemon), isinstance(request.scope, Push)
+    await backlog.watch_pushes()
     specs = await within_ceiling(client, await _specs(client, request))
     for spec in specs:
         await backlog.track(spec.change, CHECKS_ONLY if request.checks_only else _why_unread(spec))
@@ -95,6 +96,7 @@ async def gate(client: ClientSession, request: ReviewRequest) -> Answer[list[Rev
     text = render.gate(pairs, "push" if is_push else "commit", code, offer, client.style)
     if is_push and (late := await _take_late_findings(client, reviews)):
         text = "\n".join([*render.late_findings(late, client.style), text])
+    offer = offer if offer and offer.findings else None
     return Answer(value=[found for found, _ in pairs], text=text, exit_code=code, offer=offer)
 
 
@@ -102,6 +104,7 @@ async def queue(client: ClientSession, request: ReviewRequest) -> Answer[None]:
     """Start the background review of a commit, and answer as soon as it has started."""
     reviews, backlog = reviews_of(client.daemon), backlog_of(client.daemon)
     async with reviews.queueing:
+        await backlog.watch_pushes()
         [spec] = await _specs(client, request)
         is_wanted = spec.settings.review.background
         cause = _why_unread(spec) if is_wanted else "review.background is off"

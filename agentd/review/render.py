@@ -40,6 +40,9 @@ def gate(
         if offer and offer.proposal:
             amend = " --amend" if action == "push" else ""
             rows.append(f"  A fix is ready: agentd diff {offer.proposal}, then agentd apply {offer.proposal}{amend}")
+        elif offer and not offer.findings:
+            way_on = "commit your fix, or switch to the branch that has it" if action == "push" else "stage your fix"
+            rows.append(f"  Your files do not hold this code: {way_on}.")
         elif offer:
             lead = "A fix is being prepared. To wait for it" if offer.under_way else "To have it fixed"
             rows.append(f"  {lead}: agentd fix {' '.join(offer.findings)}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from agentd.errors import AgentdError, exit_code_for
 from agentd.findings import methods as finding_methods
-from agentd.findings.listing import list_findings
+from agentd.findings.listing import fixable_in_files, list_findings
 from agentd.findings.severity import blocks
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
@@ -18,6 +18,7 @@ from agentd.protocol.findings import FindingsRequest
 from agentd.protocol.proposals import ByIdWithBuffers
 from agentd.protocol.status import Commits, ProposalBrief, PushOutlook, Status, StatusBrief, StatusRequest, UnreadWork
 from agentd.review.backlog import bases_of
+from agentd.review.checks.leaks import is_only_in_history
 from agentd.review.head_state import HeadState, head_state, unread_work_warning, wait_for_hooks
 from agentd.review.jobs import reviews_of
 from agentd.review.scope import Change
@@ -131,7 +132,17 @@ async def _gather(client: ClientSession) -> Status:
         next=None,
     )
     fixes = {proposal.id for proposal in stored if any(finding.id in proposal.fixes for finding in blocking)}
+    if blocking and await _is_fixed_in_files(client, blocking):
+        return found.model_copy(update={"next": "git commit --patch"})
     return found.model_copy(update={"next": _next_command(found, fixes, state, settings, daemon.repository)})
+
+
+async def _is_fixed_in_files(client: ClientSession, blocking: list[Finding]) -> bool:
+    """Return whether all that is left to do about some findings is to commit the checkout's files."""
+    stored = list(filter(None, (client.daemon.store.known(finding.id) for finding in blocking)))
+    if not stored or any(map(is_only_in_history, blocking)):
+        return False
+    return not await asyncio.to_thread(fixable_in_files, client.daemon.repository, client.checkout, stored)
 
 
 async def _push_outlook(
@@ -147,8 +158,12 @@ async def _push_outlook(
         return "blocked" if blocking else "nothing", blocking
     spec = await asyncio.to_thread(spec_for, client, state.unpushed, ReviewRequest(scope=Unpushed()))
     review = await predict_gate(client, spec)
-    if review.blocking:
-        return "blocked", [finding for finding in review.findings if blocks(finding, spec.settings.review)]
+    blocking = [finding for finding in review.findings if blocks(finding, spec.settings.review)]
+    if review.status == "incomplete" and spec.endpoint:
+        # The push's own review will judge the edits to a finding's code, which may well be its fix.
+        blocking = [finding for finding in blocking if not finding.changed]
+    if blocking:
+        return "blocked", blocking
     if review.status != "incomplete":
         return "passes", []
     if spec.endpoint:

@@ -11,6 +11,14 @@ DONE = text("Done.")
 DOLLAR = {"input_tokens": 500_000, "output_tokens": 0, "cache_creation_input_tokens": 0, "cache_read_input_tokens": 0}
 
 
+def test_the_answer_says_that_a_request_expired(desk):
+    desk.configure(permissions={"allow": ["Edit"], "ask": ["Bash"], "askSeconds": 0.01})
+
+    answer = desk.edit(write("a", "1"), bash("make"), DONE)
+
+    assert "1 request of the agent expired unanswered" in answer.text
+
+
 def test_work_that_runs_out_of_budget_is_kept_as_partial(desk):
     answer = desk.edit(write("a", "1"), reply(write("b", "2"), usage=DOLLAR), max_cost=0.5)
 

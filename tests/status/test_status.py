@@ -6,6 +6,7 @@ from agentd.daemon.upkeep import prune
 from tests.support.desk import FIX, write
 from tests.support.model import Hold, error, text
 from tests.support.project import BUG, BUGGY_CART, CART, eventually, report, reviewer_that_knows
+from tests.support.repo import Repo
 
 LONG = "".join(f"def step_{number}():\n    return {number}\n\n\n" for number in range(9))
 
@@ -72,7 +73,8 @@ def test_reviewed_work_stays_reviewed_whatever_happens_to_its_commits(user):
     assert user.review == "reviewed"
     user.git("switch", "--quiet", "main")
     user.project.commit({"steps.py": "import os\n\n\n" + LONG})
-    user.git("push", "--quiet")
+    user.project.remote.git("fetch", "--quiet", str(user.project.path), "main:main")  # As if it were a colleague's.
+    user.git("fetch", "--quiet")
     user.git("rebase", "--quiet", "main", "topic")
     assert user.review == "reviewed"
     user.git("switch", "--quiet", "main")
@@ -137,6 +139,60 @@ def test_while_a_push_is_blocked_the_next_step_is_its_fix_and_no_other_proposal(
 
     fixed = user.desk.fix(finding["id"], *FIX, report())
     assert user.status()["next"] == f"agentd diff {fixed.value['proposal']}"
+
+
+def test_the_push_is_not_called_blocked_by_a_finding_whose_edit_it_would_review(user):
+    user.commit({"cart.py": BUGGY_CART})
+    user.project.commit({"cart.py": BUGGY_CART.replace("amount + discount", "amount - abs(discount)")})
+
+    assert [user.status()[key] for key in ("push", "blocking", "exit_code")] == ["needs-review", [], 3]
+    user.key_is_missing()
+    assert user.status()["push"] == "blocked"
+    user.model_works()
+    assert user.push().exit_code == 0
+
+
+def test_a_fix_that_is_applied_and_not_committed_is_not_offered_again(user):
+    user.desk.configure(review={"depth": "auto"})
+    [finding] = user.commit({"cart.py": BUGGY_CART})["blocking"]
+    user.desk.call("apply", id=user.desk.fix(finding["id"], *FIX, report()).value["proposal"])
+
+    stopped = user.push()
+
+    assert (stopped.exit_code, stopped.offer) == (1, None) and "commit your fix" in stopped.text
+    assert [user.status()[key] for key in ("push", "next")] == ["blocked", "git commit --patch"]
+
+
+@pytest.mark.parametrize("branch", ["main", "topic"])
+def test_commits_that_no_hook_saw_stay_unread_after_a_push_past_the_hooks(user, model, branch):
+    user.commit({"notes.txt": "Fine.\n"})
+    user.push()
+    assert user.review == "reviewed"
+    user.git("switch", "--quiet", "-C", branch)
+    user.project.commit({"cart.py": BUGGY_CART})
+    user.project.commit({"notes.txt": "Finer.\n"})
+    user.git("push", "--quiet", "--no-verify", "origin", "HEAD")
+
+    status = user.commit({"notes.txt": "Finest.\n"})
+
+    assert (status["review"], status["commits"]["count"]) == ("not-reviewed", 2) and "--no-verify" in status["reason"]
+    assert (status["unread"][0]["branch"], len(model.requests)) == (branch, 2)
+    assert user.desk.call("review", scope={"kind": "revision", "revision": "HEAD~3..HEAD~"}).exit_code == 1
+    assert user.review == "reviewed"
+
+
+def test_a_push_past_the_hooks_does_not_make_fetched_commits_unread_work(user, tmp_path):
+    user.commit({"notes.txt": "Fine.\n"})
+    user.push()
+    user.git("clone", "--quiet", str(user.project.remote.path), str(tmp_path / "other"))
+    other = Repo(tmp_path / "other", user.project.env)
+    other.commit({"theirs.py": "theirs = 1\n"})
+    other.git("push", "--quiet")
+    user.git("pull", "--quiet")
+    user.project.commit({"mine.py": "mine = 1\n"})
+    user.git("push", "--quiet", "--no-verify")
+
+    assert [work["paths"] for work in user.status()["unread"]] == [["mine.py"]]
 
 
 def test_what_was_pushed_unread_is_caught_up_on_and_its_finding_is_shown_once(user):
