@@ -56,7 +56,7 @@ def fanout(
     dry_run
         Print the prompts, and spend nothing.
     resume
-        Run only the items that are not complete in --out.
+        Run only the items that are not complete in --out, or whose files have changed since.
     temporal
         Send the items to workers through this Temporal server, given as HOST:PORT.
     task_queue
@@ -84,6 +84,7 @@ def fanout(
         target = _target(out, items)
         params = {
             "items": str(checked.path),
+            "items_source": None if items == "-" else os.path.realpath(items),
             "out": str(target),
             "prompt": prompt,
             "concurrency": concurrency,

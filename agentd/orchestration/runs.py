@@ -66,11 +66,11 @@ class RunRecord(BaseModel):
             raise UsageError(f"you discarded the run's proposal {found.id}, so it cannot go on", "Start a new run.")
         if found.state == "working":
             raise UsageError(f"the run's proposal {found.id} is being worked on", "Wait for that job to end.")
-        if repository.info(found.head):
-            return found
-        if found.files:  # Its finished agents would be taken at their word, without their work.
+        if not found.files:  # The user may have changed their files since, and the run has nothing of its own to keep.
+            return None
+        if not repository.info(found.head):  # Its finished agents would be taken at their word, without their work.
             raise UsageError(f"the files of the run's proposal {found.id} are no longer kept", "Start a new run.")
-        return None
+        return found
 
     async def new_proposal(self, client: ClientSession, request: ToolRequest, title: str) -> Proposal:
         """Begin a proposal on the user's files, which must hold what the run's finished agents last wrote."""

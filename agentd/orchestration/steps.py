@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import posixpath
 import re
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -15,15 +16,16 @@ from agentd.agent.prompting import prompt_file, quoted
 from agentd.definitions.agents import DEFAULT_TYPE
 from agentd.errors import UsageError
 from agentd.git.checkout import PathTest
-from agentd.git.diff import changed_entries
 from agentd.git.trees import with_entries
 from agentd.jobs.context import JobContext
 from agentd.orchestration import coverage
 from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
+from agentd.orchestration.staleness import Changes, LookRecorder, files_changed_by
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict, named
 from agentd.protocol import Data, FileChange, Outcome, Proposal, Shortfall
+from agentd.protocol.looks import Look
 from agentd.runner import prompts
 from agentd.runner.delegation import Delegation
 from agentd.runner.extension import Extension
@@ -48,6 +50,7 @@ class PendingMerge(Data):
     work: Proposal
     whole: bool = True
     """Whether nothing fell short in the step. One that is not whole has to run again."""
+    looks: list[Look] = [Look()]
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class StepResult:
     """Which of the files that it had to read it did not, as a clause that can follow its name."""
     shortfalls: Sequence[Shortfall]
     """What else is missing from its work, such as a sub-agent's part or a file that could not be kept."""
+    looks: list[Look]
+    """What its answer depends on."""
 
 
 @dataclass(frozen=True)
@@ -124,9 +129,10 @@ class StepRunner:
             name, draft, base_prompt, definition=definition, model=model, tools=tools, restraints=restraints or {}
         )
         isolated = bool(definition.isolation) if isolated is None else isolated
-        return Step(self, session, output, isolated, self.is_reviewer(role, label), must_read)
+        recorder = LookRecorder(session.events, self.context.client.folder)
+        return Step(self, session, output, isolated, self._is_reviewer(role, label), must_read, recorder)
 
-    def is_reviewer(self, role: str | None, label: str) -> bool:
+    def _is_reviewer(self, role: str | None, label: str) -> bool:
         """An agent reviews if its name says so, or if its type only reads and is not for exploring or planning."""
         definition = self.job_agents.types.subagents.find(role or DEFAULT_TYPE)
         only_reads = self.job_agents.authority.writes and not self.job_agents.authority.narrowed(definition).writes
@@ -136,17 +142,25 @@ class StepRunner:
     def changed_files(self) -> list[FileChange]:
         return [file for proposal in (*self.applied, self.draft.proposal) for file in proposal.files]
 
+    def changes_since(self, old: str, own_work: Iterable[Proposal], script: str) -> Changes:
+        """Return what others have changed since the run left its files as `old`, apart from its script or playbook."""
+        repository, head = self.context.repository, self.draft.proposal.head
+        in_diff = {file.path for file in self.changed_files()}
+        return Changes(repository, old, head, in_diff=in_diff, own_work=own_work, ignored=[script])
+
+    def changes_by(self, work: Proposal) -> Changes:
+        """Return what merging a step's work will change."""
+        return Changes(self.context.repository, work.base, work.head, in_diff={file.path for file in work.files})
+
     def patch(self, hides: PathTest = lambda _: False) -> str:
-        """Return all that the run has changed, with what the user has applied of it as long as that is kept."""
-        repository = self.context.repository
+        """Return the diff of each file that the run has changed, from before its first change to what it is now.
 
-        def shown(work: Proposal) -> Proposal:
-            changed = changed_entries(repository, work.base, work.head)
-            unchanged = {file.path: file.old for file in changed if hides(file.path)}
-            return work.model_copy(update={"head": with_entries(repository.git, work.head, unchanged)})
-
-        kept = [work for work in (*self.applied, self.draft.proposal) if work.files and repository.info(work.head)]
-        return "".join(proposals.patch(repository, shown(work)) for work in kept)
+        That includes what the user has applied, as long as it is kept, and their own later edits to those files.
+        """
+        repository, proposal = self.context.repository, self.draft.proposal
+        changed = files_changed_by(repository, [*self.applied, proposal])
+        before = {file.path: file.old for file in reversed(changed) if not hides(file.path)}
+        return proposals.patch(repository, proposal.changed(base=with_entries(repository.git, proposal.head, before)))
 
     def session(self, name: str, draft: Draft, base_prompt: str, **options: Any) -> AgentSession:
         """Make the agent of a step. The `options` are further fields of its AgentConfig."""
@@ -191,6 +205,7 @@ class Step:
     """Whether its agent is shown the patch of the run so far. Other agents are told only which files have changed."""
     must_read: Sequence[str]
     """The files and folders whose source code the agent has to read in full."""
+    recorder: LookRecorder
     _shortfalls: Sequence[Shortfall] = ()
 
     async def run(self, prompt: str, before_merge: Callable[[PendingMerge], None] = lambda _: None) -> StepResult:
@@ -213,7 +228,8 @@ class Step:
             why, prompt = trouble
         else:
             report = replace(report, status="failed", outcome=Outcome(kind="unusable", text=why))
-        return StepResult(report.status, self._value(report), report.outcome, self._unread(wanted), self._shortfalls)
+        value, unread = self._value(report), self._unread(wanted)
+        return StepResult(report.status, value, report.outcome, unread, self._shortfalls, self._looks(wanted))
 
     @property
     def own_work(self) -> Proposal | None:
@@ -238,6 +254,14 @@ class Step:
     @property
     def _merges(self) -> bool:
         return not self.isolated and self.session.draft is not self.steps.draft
+
+    def _looks(self, wanted: coverage.Listing) -> list[Look]:
+        """Return what the agent's tools looked at, with the diff and the list of files that it was given."""
+        looks = [*self.recorder.looks, *([Look(at="diff")] if self.reviews else [])]
+        for place in map(posixpath.normpath, self.must_read):
+            is_path = any(f"{path}/".startswith(f"{place}/") for path in wanted.paths)
+            looks.append(Look(at="names", path=place if is_path else "."))
+        return looks
 
     async def _files_to_read(self) -> coverage.Listing:
         if not self.must_read:
@@ -287,7 +311,8 @@ class Step:
         if self._merges:
             if report.proposal:
                 whole = not (self._shortfalls or self._unread(wanted))
-                before_merge(PendingMerge(value=self._value(report), work=self.session.draft.proposal, whole=whole))
+                value, work = self._value(report), self.session.draft.proposal
+                before_merge(PendingMerge(value=value, work=work, whole=whole, looks=self._looks(wanted)))
             try:
                 await self.steps.draft.merge(self.session.draft)
             except Conflict as conflict:

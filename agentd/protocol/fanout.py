@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 
 from agentd.protocol.basics import Data, Usage
 from agentd.protocol.calls import JobResult, Shortfall, ToolRequest
+from agentd.protocol.looks import Look
 
 MAX_CONCURRENCY = 256
 
@@ -20,6 +21,17 @@ class FanoutRequest(ToolRequest):
     concurrency: int = Field(default=4, ge=1, le=MAX_CONCURRENCY)
     result_schema: dict[str, JsonValue] | None = None
     resume: bool = False
+    items_source: str | None = None
+    """The user's own file, if `items` is a copy of one. A change to it outdates no result."""
+
+
+class ItemBasis(Data):
+    """What an item's result depends on, in a form that needs no snapshot to be kept."""
+
+    looks: list[Look]
+    commit: str
+    digest: str
+    """A digest of how the files within the looks differed from that commit."""
 
 
 class ItemResult(Data):
@@ -35,6 +47,8 @@ class ItemResult(Data):
     checks: Literal["pending", "failed"] | None = None
     """This is set if only the project's checks keep the item from being complete. A resume runs pending ones."""
     usage: Usage = Usage()
+    basis: ItemBasis | None = None
+    """By this a resume tells whether the result still holds. It is None if the agent looked at no file."""
 
     @property
     def failed(self) -> bool:

@@ -142,3 +142,21 @@ def test_an_item_that_was_cancelled_during_its_checks_is_only_checked_again(desk
     waiting = [(proposal.id, proposal.state) for proposal in desk.daemon.proposals.all() if proposal.waiting]
     assert (answer.exit_code, row["result"]) == (0, "Done." if discards else "Paid for.")
     assert waiting == ([] if discards else [(row["proposal"], "ready")])
+
+
+def test_a_resume_asks_again_for_the_items_whose_files_the_user_has_changed(desk, cast):
+    out = desk.project.path / "out.json"
+    desk.project.commit({"a.py": "1\n", "b.py": "1\n"})
+    cast.part("ONE", call("Read", file_path="a.py"), text("Before."), text("After."))
+    cast.part("TWO", call("Read", file_path="b.py"), write("b.py", "2\n"), text("Before."), text("After."))
+    cast.part("SIX", bash("true"), text("Before."), text("After."))
+    cast.part("TEN")
+    _, rows = run(desk, out, "ONE", "TWO", "SIX")
+
+    desk.call("apply", id=rows[1]["proposal"])
+    _, rows = run(desk, out, "ONE", "TWO", "SIX", "TEN", resume=True)
+    assert [row["result"] for row in rows] == ["Before.", "Before.", "Before.", "Done."]
+
+    desk.project.commit({"a.py": "2\n"})
+    answer, rows = run(desk, out, "ONE", "TWO", "SIX", "TEN", resume=True)
+    assert (answer.exit_code, [row["result"] for row in rows]) == (0, ["After.", "Before.", "After.", "Done."])

@@ -68,7 +68,7 @@ def test_a_gate_does_not_pass_on_its_own_edited_script_until_the_user_allows_tha
     ("changed", "exit_code", "named"),
     [
         ("data/expected.txt", 1, False),
-        ("limit.txt", 0, True),
+        ("limit.txt", 3, True),
         pytest.param("app.py", 0, False, marks=pytest.mark.long),
     ],
 )
@@ -82,6 +82,33 @@ def test_a_gate_does_not_pass_unnoticed_on_changed_data(desk, cast, shelve, chan
 
     assert (answer.exit_code, "`sh check.sh`: limit.txt" in answer.text) == (exit_code, named)
     assert answer.value["changed_data"] == ({"sh check.sh": ["limit.txt", "other.txt"]} if named else {})
+
+
+@pytest.mark.parametrize("once", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_a_gate_that_needs_changed_data_waits_until_the_user_calls_that_the_work(desk, cast, shelve, once):
+    desk.project.commit({"limit.txt": "bad\n"})
+    file = shelve(wave("one", task("a"), exit=[{"command": "grep -q good limit.txt", "once": once}]))
+    plays(cast, a=[*rewrite("limit.txt", "good\n"), *deliver(ONE)])
+
+    stopped, again = run(desk), desk.call("playbook_resume")
+    assert (stopped.exit_code, stopped.value["state"], stopped.value["failures"]) == (3, "incomplete", [])
+    assert f"`mayChange`: {file}:" in stopped.text and (again.exit_code, again.value["usage"]["requests"]) == (3, 0)
+
+    file.write_text(file.read_text().replace('"command"', '"mayChange": "limit.txt", "command"'))
+    settled = desk.call("playbook_resume")
+    assert (settled.exit_code, settled.value["changed_data"], len(cast.requests[cue("a")])) == (0, {}, 4)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("test_is_new", [True, False])
+def test_data_that_only_the_works_own_tests_need_stops_no_run(desk, cast, shelve, test_is_new):
+    test = "import unittest\nclass T(unittest.TestCase):\n    def test(self): assert {!r} in open('page.html').read()\n"
+    desk.project.commit({"page.html": "<p>\n", "test_old.py": test.format("<p>" if test_is_new else "Export")})
+    desk.configure(checks=["python3 -B -m unittest"])
+    shelve(wave("one", task("a"), exit=[{"checks": True}]))
+    plays(cast, a=[*rewrite("page.html", "<p>Export\n"), write("test_new.py", test.format("Export")), *deliver(ONE)])
+
+    assert run(desk).exit_code == (0 if test_is_new else 3)
 
 
 FILES = {

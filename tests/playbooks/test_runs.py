@@ -8,6 +8,7 @@ from agentd.orchestration.playbooks.runs import PlaybookRuns
 from tests.support.desk import write
 from tests.support.model import Hold, call, error, text
 from tests.support.playbooks import SYNTHESIS, cue, deliver, plays, stopped_in_a_merge, task, wave
+from tests.support.project import eventually
 
 ONE, NONE = {"items": [1]}, {"items": []}
 SOME = {"count": "a.items", "min": 1}
@@ -213,3 +214,45 @@ def test_deny_rules_hold_for_the_users_own_commands(desk, cast, shelve, command)
     answer = run(desk)
 
     assert (answer.exit_code, answer.value["failures"]) == (3, []) and "Permission denied" in answer.text
+
+
+@pytest.mark.parametrize(
+    ("edited", "redone"), [("cart.py", ["survey", "user"]), pytest.param("other.py", [], marks=pytest.mark.long)]
+)
+def test_a_task_is_done_again_if_the_user_has_changed_what_it_looked_at(desk, cast, shelve, edited, redone):
+    shelve(wave("one", task("survey"), task("build")), wave("two", task("user", consumes=["survey"]), pause=True))
+    survey = [call("Read", file_path="cart.py"), *deliver(ONE) * 2]
+    plays(cast, survey=survey, build=[write("a.txt", "a\n"), *deliver(ONE)], user=deliver(ONE, "Old.") + deliver(ONE))
+    desk.call("apply", id=run(desk).value["proposal"], force=True)
+    (desk.project.path / edited).write_text("TOTAL = 1\n")
+    before = {name: len(cast.requests[cue(name)]) for name in ("survey", "build", "user")}
+
+    assert desk.call("playbook_resume").exit_code == 0
+    assert [name for name, count in before.items() if len(cast.requests[cue(name)]) > count] == redone
+
+
+def test_a_task_is_done_again_if_an_earlier_one_is_and_changes_what_it_looked_at(desk, cast, shelve):
+    file = shelve(wave("one", task("a", prompt="Old words.")), wave("two", task("b"), task("c"), pause=True))
+    search = [call("Grep", pattern="needle"), *deliver(ONE) * 2]
+    plays(cast, a=[*deliver(ONE), write("a.txt", "needle\n"), *deliver(ONE)], b=search, c=deliver(ONE))
+    run(desk)
+    file.write_text(file.read_text().replace("Old words", "New words"))
+
+    assert desk.call("playbook_resume").exit_code == 0
+    assert "have changed: a.txt" in cast.heard(cue("b")) and len(cast.requests[cue("c")]) == 2
+
+
+@pytest.mark.long
+def test_the_gates_must_hold_on_the_users_files_even_after_the_synthesis(desk, cast, shelve):
+    desk.project.commit({"ok.py": "1\n"})
+    shelve(wave("one", task("a"), exit=[{"command": "test -f ok.py"}]))
+    plays(cast, a=[write("a.txt", "a\n"), *deliver(ONE) * 2])
+    desk.configure(checks=["sleep 60"])
+    running = desk.start("playbook_run", playbook="job", events=True)
+    desk.meanwhile(eventually, lambda: "checking: sleep" in str(desk.pushed))
+    desk.call("cancel")
+    desk.call("apply", id=desk.finish(running).value["proposal"], force=True)
+    desk.configure()
+    (desk.project.path / "ok.py").unlink()
+
+    assert desk.call("playbook_resume").exit_code == 1

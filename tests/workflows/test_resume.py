@@ -1,14 +1,18 @@
 import json
+from contextlib import suppress
 
 import pytest
 
 from agentd.daemon.upkeep import prune
 from agentd.errors import AgentdError, UsageError
 from agentd.orchestration.workflows.journal import CallJournal
-from tests.support.desk import replace, write
+from tests.support.cast import agent
+from tests.support.desk import bash, replace, write
 from tests.support.model import Hold, call, error, text
 from tests.support.playbooks import stopped_in_a_merge
 from tests.support.project import eventually, is_running
+
+READ_CART = call("Read", file_path="cart.py")
 
 
 def test_identical_calls_keep_their_own_answers_in_any_order(tmp_path):
@@ -78,30 +82,81 @@ def test_a_review_is_redone_with_the_work_that_it_judged_and_discarded_work_stay
         flows.resume(id=resumed.value["run"])
 
 
-def test_an_agent_that_wrote_nothing_is_asked_again_when_the_resumed_run_changes_a_file(flows, cast):
+def test_an_agent_is_asked_again_when_the_resumed_run_changes_a_file_that_it_looked_at(flows, cast):
     cast.part("BUILD", error(400), *replace("amount - discount", "amount"))
-    cast.part("READ", call("Read", file_path="cart.py"), text("Before."), text("After."))
+    cast.part("READ", READ_CART, text("Before."), text("After."))
     cast.part("SEARCH", call("Grep", pattern="discount"), text("Before."), text("After."))
-    cast.part("COPY", write("a.txt", "a\n"), text("Before."), text("After."))
-    flows.run("await parallel(agent('BUILD'))\nreturn await parallel(map(agent, ['READ', 'SEARCH', 'COPY']))")
+    cast.part("COPY", READ_CART, write("a.txt", "a\n"), text("Before."), text("After."))
+    cast.part("APART", write("b.txt", "b\n"), text("Before."), text("After."))
+    later = "['READ', 'SEARCH', 'COPY', 'APART']"
+    flows.run(f"await parallel(agent('BUILD'))\nreturn await parallel(map(agent, {later}))")
 
     resumed = flows.resume()
 
-    assert resumed.value["result"] == ["After.", "After.", "Before."]
-    assert [said.rpartition(" ")[2] for said in flows.said(resumed) if said.startswith("Kept")] == ["COPY"]
+    assert (resumed.exit_code, resumed.value["result"]) == (0, ["After.", "After.", "After.", "Before."])
+    assert "make no change a second time" in cast.heard("COPY") and "have changed: cart.py" in cast.heard("COPY")
 
 
-@pytest.mark.parametrize("edits", [pytest.param(False, marks=pytest.mark.long), True])
-def test_what_followed_the_last_change_is_done_again_if_the_user_has_changed_the_files(desk, flows, cast, edits):
-    cast.part("PLAN", text("Before."), text("After."))
-    cast.part("BUILD", write("a.txt", "a\n"), text("Before."), text("After."))
+@pytest.mark.parametrize(
+    ("edits", "asked_again"),
+    [
+        ({"cart.py": "TOTAL = 1\n"}, ["PLAN", "BUILD"]),
+        ({"b.txt": "b\n"}, ["SEARCH"]),
+        pytest.param({"a.txt": "mine\n"}, ["BUILD"], marks=pytest.mark.long),
+        pytest.param({"other.py": "1\n"}, [], marks=pytest.mark.long),
+        pytest.param({}, [], marks=pytest.mark.long),
+    ],
+)
+def test_an_agent_is_asked_again_if_the_user_has_changed_what_it_looked_at(desk, flows, cast, edits, asked_again):
+    cast.part("PLAN", READ_CART, text("Before."), text("After."))
+    cast.part("BUILD", *replace("amount - discount", "amount"), write("a.txt", "a\n"), text("Before."), text("After."))
     cast.part("SEARCH", call("Glob", pattern="*.txt"), text("Before."), text("After."))
-    first = flows.run("return [await agent(prompt) for prompt in ['PLAN', 'BUILD', 'SEARCH']]").value
+    first = flows.run("return {prompt: await agent(prompt) for prompt in ['PLAN', 'BUILD', 'SEARCH']}").value
     desk.call("apply", id=first["proposal"])
-    if edits:
-        desk.project.commit({"b.txt": "b\n"})
+    for path, content in edits.items():
+        (desk.project.path / path).write_text(content)
 
-    assert flows.resume(id=first["run"]).value["result"] == ["Before.", "Before.", "After." if edits else "Before."]
+    resumed = flows.resume(id=first["run"])
+
+    assert [name for name, reply in resumed.value["result"].items() if reply == "After."] == asked_again
+    assert resumed.exit_code == 0 and flows.resume(id=first["run"]).value["agents"]["ran"] == 0
+
+
+def test_a_run_that_wrote_nothing_goes_on_from_the_users_files_and_heeds_what_sub_agents_read(desk, flows, cast):
+    cast.part("ASK", agent("HELP"), text("Before."), text("After."))
+    cast.part("HELP", call("Read", file_path=str(desk.project.path / "cart.py")))
+    flows.run("reply = await agent('ASK')\nincomplete('not yet')\nreturn reply")
+    (desk.project.path / "cart.py").write_text("TOTAL = 1\n")
+
+    assert flows.resume().value["result"] == "After."
+
+
+def test_the_diff_of_a_run_shows_what_the_user_has_made_of_its_files(desk, flows, cast):
+    cast.part("BUILD", write("a.txt", "theirs\n"))
+    cast.part("JUDGE")
+    first = flows.run("await agent('BUILD')\nawait agent('JUDGE', type='reviewer')\nreturn await diff()").value
+    desk.call("apply", id=first["proposal"])
+    desk.project.commit({"a.txt": "mine\n"})
+
+    assert flows.resume(id=first["run"]).value["result"].endswith("+mine\n") and "> +mine" in cast.heard("JUDGE")
+
+
+@pytest.mark.long
+def test_an_edit_of_the_script_outdates_no_answer_but_any_other_outdates_one_from_a_command(desk, flows, cast):
+    cast.part("TEST", bash("true"), text("Before."), text("After."))
+    (script := desk.project.path / "flow.py").write_text("meta = {}\nreturn await agent('TEST')\n")
+
+    def trusted(method, **params):
+        with suppress(UsageError):
+            desk.call(method, **params)
+        desk.call("trust", accept=desk.call("trust").value["digest"])
+        return desk.call(method, **params).value
+
+    run = trusted("workflow_run", workflow=str(script))["run"]
+    script.write_text(script.read_text() + "# Edited.\n")
+    assert trusted("workflow_resume", id=run)["result"] == "Before."
+    (desk.project.path / "other.py").write_text("1\n")
+    assert flows.resume(id=run).value["result"] == "After."
 
 
 def test_a_run_whose_args_held_a_secret_goes_on_only_when_they_are_given_again(desk, flows, cast):

@@ -13,12 +13,14 @@ from agentd.errors import AgentdError
 from agentd.jobs.context import JobContext
 from agentd.orchestration.fanout.items import fill
 from agentd.orchestration.output_schema import OutputSchema
+from agentd.orchestration.staleness import asked_again
 from agentd.orchestration.steps import StepRunner, step_runner
 from agentd.proposals import proposals
 from agentd.proposals.checks import Checks
 from agentd.proposals.conclusion import shortfalls_of
 from agentd.protocol import Outcome, Proposal, Shortfall
-from agentd.protocol.fanout import ItemResult
+from agentd.protocol.fanout import ItemBasis, ItemResult
+from agentd.protocol.looks import Look
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.session import AgentSession
 from agentd.secrets import mask, mask_all
@@ -49,7 +51,14 @@ async def item_steps(job_agents: JobAgents, request: str, commit: str) -> AsyncI
 
 
 async def run_item(
-    steps: StepRunner, task: ItemTask, index: int, item: JsonValue, on_progress: Callable[[ItemResult], None]
+    steps: StepRunner,
+    task: ItemTask,
+    index: int,
+    item: JsonValue,
+    on_progress: Callable[[ItemResult], None],
+    *,
+    basis_of: Callable[[list[Look]], ItemBasis | None] = lambda _: None,
+    is_outdated: bool = False,
 ) -> tuple[ItemResult, Outcome | None]:
     """Return the item's result, and any cause that would stop every item. With such a cause there is no `error`.
 
@@ -68,13 +77,13 @@ async def run_item(
         return result.model_copy(update=facts)
 
     try:
-        done = await step.run(prompt)
+        done = await step.run(f"{prompt}\n\n{asked_again()}" if is_outdated else prompt)
         if done.outcome.kind == "budget" or done.outcome.model_error in ("credentials", "spend_cap"):
             return so_far(), done.outcome
         if done.status != "complete":
             return so_far(done.outcome.text or done.outcome.kind), None
         shortfalls = [*_missing_servers(step.session), *done.shortfalls]
-        result = result.model_copy(update={"result": done.value})
+        result = result.model_copy(update={"result": done.value, "basis": basis_of(done.looks)})
         if step.own_work:
             if not (shortfalls or draft.proposal.conflicts):
                 result = result.model_copy(update={"checks": "pending"})

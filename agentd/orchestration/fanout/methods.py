@@ -16,6 +16,7 @@ from agentd.errors import AgentdError
 from agentd.jobs.job import Job
 from agentd.jobs.session import ClientSession
 from agentd.orchestration.fanout import progress, results
+from agentd.orchestration.fanout.basis import FanoutFiles
 from agentd.orchestration.fanout.item import ItemTask, check_again, item_steps, output_schema_for, run_item
 from agentd.orchestration.fanout.items import read_items
 from agentd.orchestration.steps import StepRunner
@@ -25,6 +26,7 @@ from agentd.protocol import Answer, Logged, Outcome
 from agentd.protocol.fanout import FanoutRequest, FanoutResult, ItemResult
 from agentd.runner.job_agents import JobAgents
 from agentd.runner.start import start_job, wait_for_job
+from agentd.terminal import counted
 
 _TALLY_SECONDS = 0.25
 _STAGGER_SECONDS = 0.02
@@ -87,14 +89,18 @@ class _FanoutRun:
     """The cause that keeps any further item from starting."""
 
     async def work(self, job_agents: JobAgents, base: str) -> Outcome | None:
-        context, tally, pending = job_agents.context, self.journal.tally, self.journal.pending()
+        context = job_agents.context
         sending_tallies = asyncio.create_task(self._send_tallies(context.client, context.job))
         try:
             for remark in self.remarks:
                 context.notice(remark)
+            files = await run_uncancellable(FanoutFiles, context, base, self.request, self.journal)
+            if outdated := await run_uncancellable(files.reopen_outdated, self.journal):
+                context.notice(f"asking again for {counted(outdated, 'item')} whose files have changed since")
+            left, pending = self.journal.tally.total - self.journal.tally.complete, self.journal.pending()
             async with item_steps(job_agents, self.request.prompt, base) as steps:
-                lanes = range(min(self.request.concurrency, tally.total - tally.complete))
-                await together(self._lane(number, steps, pending) for number in lanes)
+                lanes = range(min(self.request.concurrency, left))
+                await together(self._lane(number, steps, files, pending) for number in lanes)
         except Exception as error:
             explained = context.client.daemon.explain(error)
             self.stop = crashed(explained)
@@ -110,13 +116,21 @@ class _FanoutRun:
             tally = self.journal.tally.model_copy(update={"cost_usd": job.budget.usage.cost_usd})
             client.notify(Logged(job=job.id, seq=0, time=time.time(), event=tally))
 
-    async def _lane(self, number: int, steps: StepRunner, pending: Iterator[ItemResult]) -> None:
+    async def _lane(self, number: int, steps: StepRunner, files: FanoutFiles, pending: Iterator[ItemResult]) -> None:
         """Run one pending item after another, until none is left."""
         # Lanes that start together stay in step, and each then waits while the daemon serves all the others.
         await asyncio.sleep(number * _STAGGER_SECONDS)
         while not self.stop and (following := next(pending, None)):
             result = await check_again(steps, following) if following.checks == "pending" else None
             if result is None:
-                result, stop = await run_item(steps, self.task, following.index, following.item, self.journal.record)
+                result, stop = await run_item(
+                    steps,
+                    self.task,
+                    following.index,
+                    following.item,
+                    self.journal.record,
+                    basis_of=files.basis,
+                    is_outdated=following.basis is not None,
+                )
                 self.stop = self.stop or stop
             self.journal.record(result)

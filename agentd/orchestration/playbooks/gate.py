@@ -94,12 +94,24 @@ class Gate:
         self, wave: Wave, index: int, lead: str = "", blamed: Sequence[str] = ()
     ) -> list[GateError]:
         """Try each criterion. Each error begins with `lead`, and goes to the `blamed` tasks if there are any."""
-        errors = []
+        run, errors = self.run, []
+        run.changed_data, run.changed_data_places = {}, []
         for position, criterion in enumerate(wave.exit):
-            if not (criterion.once and wave.name in self.run.held_on) and (unmet := await self._try(criterion, wave)):
+            if criterion.once and wave.name in run.held_on:
+                continue
+            place: list[str | int] = ["waves", index, "exit", position]
+            if unmet := await self._try(criterion, wave):
                 tasks = [*blamed] or [*criterion.send_back, *criterion.measured[:1]] or [task.id for task in wave.tasks]
-                place: list[str | int] = ["waves", index, "exit", position]
                 errors.append(GateError(problem=lead + unmet.problem, output=unmet.output, tasks=tasks, place=place))
+            elif needed := await self._needed_data(criterion, wave):
+                run.changed_data |= needed
+                run.changed_data_places.append(place)
+        if run.changed_data and not errors:
+            paths = named(sorted({path for paths in run.changed_data.values() for path in paths}))
+            raise AgentdError(
+                f"the gate of {wave.name} passes only with the run's changes to {paths}",
+                "agentd cannot tell whether those files are the work, or what the gate measures it against.",
+            )
         return errors
 
     async def _try(self, criterion: Criterion, wave: Wave) -> _Unmet | None:
@@ -115,31 +127,52 @@ class Gate:
 
     async def _lowered(self, command: str, criterion: Criterion, wave: Wave) -> _Unmet | None:
         """Try a command that has passed again, without the agents' changes to the files that judge their work."""
-        may_change = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in criterion.may_change)
-        for state in await asyncio.to_thread(self._earlier_states, command, may_change, wave):
+        for state in await asyncio.to_thread(self._earlier_states, command, _may_change(criterion), wave):
             if unmet := await self._run_command(command, state.entries):
                 problem = (
                     f"`{command}` passes only because the run changed {named(state.changed)}, by which it judges "
                     "the work. That needs `mayChange` in the criterion, which only the user can add"
                 )
                 return _Unmet(problem, unmet.output)
-        await self._note_changed_data(command, may_change)
         return None
 
-    async def _note_changed_data(self, command: str, may_change: GitIgnoreSpec) -> None:
-        """Record the changed data files, outside `may_change`, if the command fails without those changes.
+    async def _needed_data(self, criterion: Criterion, wave: Wave) -> dict[str, list[str]]:
+        """Return each command of a criterion that fails without the run's changes to data files, with those files.
 
         Such a file may be part of the work, or the expected output that a test compares with. Only the user can tell.
         """
+        if not (criterion.command or criterion.checks):
+            return {}
         repository, proposal = self.steps.context.repository, self.steps.draft.proposal
+        may_change = _may_change(criterion)
         data = {
-            file.path: file.old
-            for file in await asyncio.to_thread(changed_entries, repository, proposal.base, proposal.head)
-            if file.old and not (is_code(file.path) or file.path.endswith(_PROSE) or may_change.match_file(file.path))
+            path: old
+            for path, old in (await asyncio.to_thread(self._before, proposal.base)).items()
+            if old and not (is_code(path) or path.endswith(_PROSE) or may_change.match_file(path))
         }
-        self.run.changed_data.pop(mask(command), None)
-        if data and await self._run_command(command, data):
-            self.run.changed_data[mask(command)] = list(data)
+        if not data:
+            return {}
+        passed_checks = [result.command for result in proposal.checks if result.status == "passed"]
+        began_on = self.run.began_on.get(wave.name, proposal.base)
+        before_wave = await asyncio.to_thread(self._before, began_on) if repository.info(began_on) else {}
+        needed = {}
+        for command in [await self._permitted(criterion.command)] if criterion.command else passed_checks:
+            # If only the tests that were written for this work need the data, it has lowered no earlier measure.
+            is_test = GateFiles(command, partial(self._read, proposal.base)).is_test
+            tests = {path: old for path, old in before_wave.items() if is_test(path)}
+            if await self._run_command(command, data) and (not tests or await self._run_command(command, tests | data)):
+                needed[mask(command)] = list(data)
+        return needed
+
+    def _before(self, commit: str) -> dict[str, Entry | None]:
+        """Return what each path that has changed since a commit held in it."""
+        changed = changed_entries(self.steps.context.repository, commit, self.steps.draft.proposal.head)
+        return {file.path: file.old for file in changed}
+
+    def _read(self, commit: str, path: str) -> str:
+        is_inside = not path.startswith(("/", ".."))
+        data = is_inside and self.steps.context.repository.file(commit, path, MAX_FILE_BYTES)
+        return (data or b"").decode(errors="replace")
 
     def _earlier_states(self, command: str, may_change: GitIgnoreSpec, wave: Wave) -> list[EarlierState]:
         """Return each earlier state of the command's files that differs from their present one.
@@ -149,18 +182,13 @@ class Gate:
         """
         repository, proposal = self.steps.context.repository, self.steps.draft.proposal
         names = [planned.name for planned in self.run.plan.waves]
-
-        def read(commit: str, path: str) -> str:
-            is_inside = not path.startswith(("/", ".."))
-            return ((is_inside and repository.file(commit, path, MAX_FILE_BYTES)) or b"").decode(errors="replace")
-
         states: list[EarlierState] = []
         for name, commit in (("", proposal.base), *self.run.began_on.items()):
             if not repository.info(commit):
                 continue
-            state = GateFiles(command, partial(read, commit)).earlier_state(
+            state = GateFiles(command, partial(self._read, commit)).earlier_state(
                 repository.git.text("ls-tree", "-r", "-z", "--name-only", commit).split("\0"),
-                {file.path: file.old for file in changed_entries(repository, commit, proposal.head)},
+                self._before(commit),
                 may_change.match_file,
                 with_tests=name in names[names.index(wave.name) :],
             )
@@ -225,6 +253,10 @@ class Gate:
 
 def may_run_commands(session: AgentSession) -> bool:
     return session.authority().offers("Bash") and "Bash" not in session.job_agents.withheld
+
+
+def _may_change(criterion: Criterion) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in criterion.may_change)
 
 
 def _measured(criterion: Criterion, found: Any) -> str | None:

@@ -143,12 +143,12 @@ async def _carry_out(
         if news:
             context.notice(news)
         proposal = earlier
-        if proposal is None or not proposal.files:  # The user may have changed their files during a pause.
+        if proposal is None:
             proposal = await record.new_proposal(client, request, plan.goal)
             proposal = proposal.model_copy(update={"conversation": record.conversation})
         async with step_runner(job_agents, proposal, plan.goal, [firewall], record.applied) as steps:
             steps.requests.extend([*record.instructions, *filter(None, [record.message])])
-            stop = await Runner(record, steps, firewall).go()
+            stop = await Runner(record, steps, firewall).go(playbook_file.source)
             steps.draft.store(reason=stop and stop.text, summary=record.summary)
         return stop
 

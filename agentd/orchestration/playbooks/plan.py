@@ -64,7 +64,7 @@ class Criterion(_Part):
     changes: bool = False
     """The run must have changed a file."""
     may_change: list[_Words] = []
-    """The scripts, configuration or existing tests of the command that the work is meant to change, as patterns."""
+    """The command's scripts, configuration, data or existing tests that the work is meant to change, as patterns."""
     once: bool = False
     """It need not hold on the run's final files, as when new tests must fail at first."""
     send_back: list[str] = []

@@ -82,7 +82,7 @@ def _progress(run: PlaybookRun, state: str, style: Style) -> Iterator[str]:
             standing += f", its gate failed {counted(failures, 'time')}"
         yield f"  {one_line(wave.name)}: {standing}"
     needed = [one_line(f"`{command}`: {named(paths)}") for command, paths in run.changed_data.items()]
-    yield from _section("Passes only with the run's changes to data files, so check those", needed, style)
+    yield from _section("Passes only with the run's changes to data files", needed, style)
     at_the_end = run.synthesis.get("answers", {}) if run.synthesis else {}
     answers = {note.id: at_the_end.get(note.id) for note in run.plan.unanswered}
     answers |= {answer.decision: answer.said for answer in run.plan.all_answers}
@@ -103,6 +103,10 @@ def _synthesis(run: PlaybookRun, style: Style) -> Iterator[str]:
 def _next_steps(run: PlaybookRun, lines: LineNumbers, style: Style) -> Iterator[str]:
     resume = f"agentd playbook resume {run.id}"
     if run.state != "failed":
+        if run.changed_data_places:
+            places = ", ".join(one_line(lines.at(place)) for place in run.changed_data_places)
+            yield f"If changing them is the work, name them in the criterion's `mayChange`: {places}"
+            yield "If it is not, have the task's prompt ask for them to be put back. A changed task is done again."
         yield f"To go on: {resume}"
         return
     *before, last = run.failures

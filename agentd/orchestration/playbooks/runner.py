@@ -14,6 +14,7 @@ from agentd.orchestration.playbooks.gate import Gate
 from agentd.orchestration.playbooks.plan import PlanTask, Wave
 from agentd.orchestration.playbooks.replanning import replan
 from agentd.orchestration.playbooks.runs import SYNTHESIS, PlaybookRun
+from agentd.orchestration.staleness import Changes, asked_again
 from agentd.orchestration.steps import PendingMerge, Step, StepResult, StepRunner
 from agentd.protocol import NOTE_KINDS, Note, Notice, Outcome, Progress
 from agentd.protocol.playbooks import GateError, GateFailure
@@ -48,12 +49,13 @@ class Runner:
         self._slots = asyncio.Semaphore(_AT_ONCE)
         self._spent_before = run.usage
 
-    async def go(self) -> Outcome | None:
+    async def go(self, playbook_path: str = "") -> Outcome | None:
         """Return why the run stopped early, or None. Whatever else falls short is in the job's account."""
         run = self._run
         if run.proposal != self._steps.draft.proposal.id:  # The run goes on from the user's files, which they accept.
             run.proposal, run.began_on = self._steps.draft.proposal.id, {}
         run.redo(run.fell_short)
+        self._follow_changes(playbook_path)
         try:
             self._save()
             await self._publish_plan()
@@ -64,6 +66,21 @@ class Runner:
             for step in self._open_steps.values():
                 step.session.release_name()
             self._save()
+
+    def _follow_changes(self, playbook_path: str) -> None:
+        """Have all that is outdated done again, if the files are no longer as the run left them."""
+        run = self._run
+        if run.left_on == self._gate.tree or not (run.replies or run.merging):
+            return
+        left_on = run.left_on or (run.applied[-1].head if run.applied else self._steps.draft.proposal.head)
+        being_merged = [pending.work for pending in run.merging.values()]
+        changes = self._steps.changes_since(left_on, being_merged, playbook_path)
+        self._redo_outdated([*run.plan.tasks, SYNTHESIS], changes)
+        run.passed = run.passed[: len(run.plan.waves)]  # The gates are tried on the final files before the last wave.
+
+    def _redo_outdated(self, tasks: list[str], changes: Changes) -> None:
+        for task, changed in self._run.redo_outdated(tasks, changes).items():
+            self._notice(f"{task} will be done again, because of changes to {changed}")
 
     async def _publish_plan(self) -> None:
         run = self._run
@@ -136,6 +153,8 @@ class Runner:
         run, account = self._run, self._job.account
 
         def keep(pending: PendingMerge) -> None:
+            self._redo_outdated(run.tasks_after(task.id), self._steps.changes_by(pending.work))
+            run.note_looks(task.id, pending.looks)
             run.merging[task.id] = pending
             run.writers = list(dict.fromkeys([*run.writers, task.id]))
             self._save()
@@ -143,6 +162,8 @@ class Runner:
         told = [] if task.id in self._open_steps else [briefing(task, run, self._firewall.budget)]
         if task.id in run.outdated:
             told.append(redone(task, run.outdated[task.id]))
+        if task.id in run.outdated_by_files:
+            told.append(asked_again(run.outdated_by_files[task.id]))
         if task.id in run.owed:
             told.append(sent_back(task, run.owed[task.id]))
         else:  # What an earlier form of the task left must not pass for its result.
@@ -150,6 +171,7 @@ class Runner:
         step = self._open_steps.get(task.id) or self._spawn(task)
         result = await step.run("\n\n".join(told) or "Do your task again, on the files as they are now.", keep)
 
+        run.note_looks(task.id, result.looks)
         run.used[task.id] = sorted({*self._firewall.reads[task.id], *(run.writers if step.reviews else ())})
         account.resolve(f"task:{task.id}")
         if result.unread:
@@ -229,5 +251,6 @@ class Runner:
 
     def _save(self) -> None:
         self._run.usage = self._spent_before + self._job.budget.usage
+        self._run.left_on = self._gate.tree
         del self._run.failures[:-_KEPT_FAILURES]
         self._runs.save(self._run)

@@ -14,8 +14,11 @@ from agentd.orchestration.playbooks.blackboard import Blackboard
 from agentd.orchestration.playbooks.catalog import Author
 from agentd.orchestration.playbooks.plan import Plan, Wave
 from agentd.orchestration.runs import RunRecord, RunRecords
+from agentd.orchestration.staleness import Changes
 from agentd.orchestration.steps import PendingMerge
+from agentd.proposals.merge import named
 from agentd.protocol import Usage
+from agentd.protocol.looks import Look
 from agentd.protocol.playbooks import GateError, GateFailure
 
 SYNTHESIS = "_synthesis"
@@ -54,6 +57,12 @@ class PlaybookRun(RunRecord):
     """For each task, the tasks whose artifacts it read or whose changes it reviewed, whatever it `consumes`."""
     outdated: dict[str, list[str]] = {}
     """The tasks that must be done again because of others, each with those others."""
+    looks: dict[str, list[Look]] = {}
+    """What each task's result depends on. For a task that an earlier release ran, that is taken to be everything."""
+    outdated_by_files: dict[str, str] = {}
+    """The tasks that must be done again because files have changed, each with a text that names those."""
+    left_on: str | None = None
+    """The tree of the run's files when this record was saved."""
     writers: list[str] = []
     """The tasks that have changed files."""
     fell_short: list[str] = []
@@ -71,6 +80,8 @@ class PlaybookRun(RunRecord):
     failures: list[GateFailure] = []
     changed_data: dict[str, list[str]] = {}
     """For each gate command that fails without the run's changes to data files, those files."""
+    changed_data_places: list[list[str | int]] = []
+    """Where the playbook has the criteria of those commands."""
 
     synthesis: dict[str, Any] | None = None
     findings: list[str] = []
@@ -88,11 +99,29 @@ class PlaybookRun(RunRecord):
 
     def finish(self, task: str, reply: str) -> None:
         self.replies[task] = reply
-        for pending in (self.owed, self.merging, self.outdated):
+        for pending in (self.owed, self.merging, self.outdated, self.outdated_by_files):
             pending.pop(task, None)
 
+    def note_looks(self, task: str, looks: Iterable[Look]) -> None:
+        """A task that is done again may only check its earlier work, so what that depended on still counts."""
+        self.looks[task] = list(dict.fromkeys([*self.looks.get(task, ()), *looks]))
+
+    def redo_outdated(self, tasks: Iterable[str], changes: Changes) -> dict[str, str]:
+        """Have those of these tasks done again whose results depend on the changes. Return them, with the files."""
+        done = (task for task in tasks if task in self.replies or task in self.merging)
+        affected = {task: changes.affecting(self.looks.get(task, [Look()])) for task in done}
+        outdated = {task: named(paths) for task, paths in affected.items() if paths}
+        self.outdated_by_files |= outdated
+        self.redo(outdated)
+        return outdated
+
+    def tasks_after(self, task: str) -> list[str]:
+        """Return the tasks of the waves that follow a task's own."""
+        later = takewhile(lambda wave: all(other.id != task for other in wave.tasks), reversed(self.plan.waves))
+        return [other.id for wave in later for other in wave.tasks]
+
     def begun_waves(self) -> list[Wave]:
-        begun = {*self.replies, *self.merging, *self.owed, *self.outdated, *self.writers}
+        begun = {*self.replies, *self.merging, *self.owed, *self.outdated, *self.outdated_by_files, *self.writers}
         waves = list(self.plan.waves)
         while waves and begun.isdisjoint(task.id for task in waves[-1].tasks):
             waves.pop()
@@ -121,6 +150,7 @@ class PlaybookRun(RunRecord):
         """Go on with the playbook as it is now, and with the user's further instruction if there is one."""
         self.revise(plan)
         self.state, self.reason, self.schemas = "running", None, schemas
+        self.changed_data, self.changed_data_places = {}, []
         self.message = "\n\n".join(filter(None, [self.message, message])) or None
 
     def revise(self, plan: Plan) -> None:

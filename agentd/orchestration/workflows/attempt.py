@@ -13,18 +13,20 @@ from pydantic import JsonValue, ValidationError
 from agentd.agent.stops import crashed
 from agentd.hashing import digest
 from agentd.invalid import validation_text
-from agentd.orchestration.steps import StepRunner
+from agentd.orchestration.staleness import asked_again
+from agentd.orchestration.steps import PendingMerge, StepRunner
 from agentd.orchestration.workflows.calls import Calls
-from agentd.orchestration.workflows.journal import WorkflowRun, WorkflowRuns
+from agentd.orchestration.workflows.journal import JournaledCall, WorkflowRun, WorkflowRuns
 from agentd.orchestration.workflows.process import Child, spawned
 from agentd.orchestration.workflows.scripts import Script, Scripts
-from agentd.protocol import Notice, Outcome, Progress
+from agentd.protocol import Notice, Outcome, Progress, Proposal
 from agentd.review.filing import FINDING_SCHEMA
 from agentd.secrets import mask, mask_all
 from agentd.terminal import counted
 
 _MAX_LINES = 1000
 _LINE_CHARS = 2000
+_NAME_CHARS = 60
 
 
 @dataclass
@@ -44,17 +46,21 @@ class AttemptRunner:
     def __init__(self, attempt: WorkflowAttempt, scripts: Scripts, runs: WorkflowRuns, steps: StepRunner) -> None:
         self._attempt, self._scripts, self._runs, self._steps = attempt, scripts, runs, steps
         self._journal = runs.journal(attempt.run)
-        self._calls = Calls(steps, attempt.run.spent_usd, self._journal.files_will_change)
+        self._calls = Calls(steps, attempt.run.spent_usd, self._before_merge)
         self._lines = 0
+        self._is_repeating = False
+        """Whether an outdated call has been made again. A new prompt may then be an earlier task in other words."""
 
     async def play(self, script: Script) -> Outcome | None:
         """Return why the script ended early, or None. Its failed items are recorded in the job's account."""
         run = self._attempt.run
         run.complete = False
         self._runs.save(run)
-        repository, last = self._steps.context.repository, self._journal.last_head
-        if last and not (repository.info(last) and repository.tree(last) == repository.tree(self._head)):
-            self._journal.files_have_changed()
+        if last := self._journal.last_head:
+            # The user may have applied an isolated agent's proposal, which is no change of theirs either.
+            made = (work for work in self._steps.context.proposals.all() if set(work.jobs) & set(run.jobs))
+            own_work = [*self._journal.being_merged, *(work for work in made if work.agent and work.state == "applied")]
+            self._journal.drop_outdated(self._steps.changes_since(last, own_work, script.source))
         self._show_progress()
         async with spawned(self._say) as child:
             child.send({"script": self._called(script, run.args), "finding": FINDING_SCHEMA})
@@ -69,8 +75,15 @@ class AttemptRunner:
         return None
 
     @property
-    def _head(self) -> str:
-        return self._steps.draft.proposal.head
+    def _tree(self) -> str:
+        return self._steps.context.repository.tree(self._steps.draft.proposal.head)
+
+    def _before_merge(self, work: Proposal) -> None:
+        self._journal.drop_outdated(self._steps.changes_by(work))
+
+    def _expect_merge(self, call: JournaledCall, pending_merge: PendingMerge) -> None:
+        self._before_merge(pending_merge.work)
+        self._journal.expect_merge(call, pending_merge)
 
     def _record_failure(self, failure: Outcome) -> None:
         attempt, steps = self._attempt, self._steps
@@ -126,26 +139,30 @@ class AttemptRunner:
     async def _answer(self, op: str, given: dict[str, Any], place: str) -> dict[str, Any]:
         if op == "load":
             return {"value": self._called(self._scripts.find(str(given["name"])), given["args"])}
-        is_review = op == "agent" and self._steps.is_reviewer(given["role"], str(given["label"] or ""))
-        call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place, is_review=is_review)
+        call = self._journal.claim(op, digest(op, mask_all(given | {"label": None})), place)
         if call.answer is not None:
-            if op == "agent" and self._journal.has_new_work:
-                name = given["label"] or given["prompt"].strip().partition("\n")[0]
-                self._say(f"Kept, though the files have changed since: the changes and the answer of the agent {name}")
             self._attempt.agents["replayed"] += op == "agent"
             return call.answer
         if call.merging and await self._steps.recover(call.merging):
-            self._journal.record(call, recovered := {"value": call.merging.value, "proposal": None}, self._head)
+            recovered = {"value": call.merging.value, "proposal": None}
+            self._journal.record(call, recovered, self._tree, call.depends_on)
             self._attempt.agents["replayed"] += 1
             return recovered
-        more = {"before_merge": partial(self._journal.expect_merge, call)} if op == "agent" else {}
+        self._is_repeating |= bool(call.outdated_by)
+        if op == "agent" and call.outdated_by:
+            name = given["label"] or given["prompt"].strip().partition("\n")[0]
+            self._say(f'Asking "{mask(name)[:_NAME_CHARS]}" again, because of changes to {call.outdated_by}')
+        if op == "agent" and self._is_repeating and given["prompt"].strip():
+            given = given | {"prompt": f"{given['prompt']}\n\n{asked_again(call.outdated_by)}"}
+        more = {"before_merge": partial(self._expect_merge, call)} if op == "agent" else {}
         reply: dict[str, Any] = await getattr(self._calls, op)(**given, **more)
+        looks = reply.pop("looks", ())
         for text in (shortfalls := reply.pop("shortfalls", ())):
             self._record_failure(Outcome(kind="failed", text=text))
         if "failure" not in reply:
             self._attempt.agents["ran"] += op == "agent"
             if not shortfalls:  # A resume asks again for a result that has a part missing.
-                self._journal.record(call, reply, self._head)
+                self._journal.record(call, reply, self._tree, looks)
         return reply
 
     def _called(self, script: Script, args: JsonValue) -> dict[str, JsonValue]:

@@ -15,6 +15,7 @@ from agentd.orchestration.output_schema import OutputSchema
 from agentd.orchestration.steps import PendingMerge, StepRunner
 from agentd.proposals import proposals
 from agentd.protocol import Proposal
+from agentd.protocol.looks import Look
 from agentd.review.filing import FINDING_SCHEMA, Filer
 
 AT_ONCE = 8
@@ -42,9 +43,12 @@ class _FindingsSchema(OutputSchema):
 
 
 class Calls:
-    """A method for each call that a script can make. Its reply has a `value`, or else a `failure`."""
+    """A method for each call that a script can make. Its reply has a `value`, or else a `failure`.
 
-    def __init__(self, steps: StepRunner, spent_before: float, on_merge: Callable[[], None]) -> None:
+    A reply that depends on the run's files also has `looks`, which say on which.
+    """
+
+    def __init__(self, steps: StepRunner, spent_before: float, on_merge: Callable[[Proposal], None]) -> None:
         """`on_merge` is called before an isolated agent's work is merged."""
         self._steps, self._context, self._spent_before, self._on_merge = steps, steps.context, spent_before, on_merge
         self._filer = Filer(self._context.repository, self._context.checkout, self._context.store)
@@ -86,7 +90,8 @@ class Calls:
         shortfalls = [f"{step.session.name}: {shortfall.text}" for shortfall in result.shortfalls]
         if result.unread:
             shortfalls.append(f"{step.session.name} {result.unread}")
-        return {"value": result.value, "proposal": step.own_work and step.own_work.id, "shortfalls": shortfalls}
+        proposal = step.own_work and step.own_work.id
+        return {"value": result.value, "proposal": proposal, "shortfalls": shortfalls, "looks": result.looks}
 
     def take_over(self, proposal_id: str) -> None:
         """Make an isolated agent's proposal this job's own, so that it is checked even if an earlier job made it."""
@@ -108,23 +113,24 @@ class Calls:
         context, head = self._context, self._steps.draft.proposal.head
         if source:
             listing = await asyncio.to_thread(coverage.source_files, context, head, patterns or ["."])
-            return {"value": listing.paths, "shortfalls": [f"the run {listing.left_out}"] if listing.unfetched else []}
+            shortfalls = [f"the run {listing.left_out}"] if listing.unfetched else []
+            return {"value": listing.paths, "shortfalls": shortfalls, "looks": [Look()]}
         listing = await asyncio.to_thread(coverage.files_matching, context, head, patterns)
         if listing.unfetched:
             context.notice(f"the run {listing.left_out}")
-        return {"value": listing.paths}
+        return {"value": listing.paths, "looks": [Look(at="names")]}
 
     @_checked
     async def diff(self, proposal: str | None, own: bool) -> Reply:
         if own:
-            return {"value": await asyncio.to_thread(self._steps.patch)}
+            return {"value": await asyncio.to_thread(self._steps.patch), "looks": [Look(at="diff")]}
         work = self._isolated_work(proposal)
         return {"value": await asyncio.to_thread(proposals.patch, self._context.repository, work) if work else ""}
 
     @_checked
     async def merge(self, proposal: str | None) -> Reply:
         if work := self._isolated_work(proposal):
-            self._on_merge()
+            self._on_merge(work)
             await self._steps.merge(work)
         return {"value": [file.path for file in work.files] if work else []}
 

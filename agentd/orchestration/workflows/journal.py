@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,11 @@ from agentd.files import append_line
 from agentd.jobs.account import JobAccount
 from agentd.jobs.state import DaemonState
 from agentd.orchestration.runs import RunRecord, RunRecords
+from agentd.orchestration.staleness import Changes
 from agentd.orchestration.steps import PendingMerge
+from agentd.proposals.merge import named
 from agentd.protocol import Data
+from agentd.protocol.looks import Look
 from agentd.secrets import mask_all
 from agentd.store.records import dump, load
 
@@ -42,17 +46,26 @@ class JournaledCall(Data):
     """A digest of what was asked."""
     place: str
     """Which of the script's tasks asked."""
-    is_review: bool = False
-    """Whether it started an agent that was shown the run's diff."""
     answer: dict[str, Any] | None = None
     head: str | None = None
-    """The commit of the run's files when it was answered."""
+    """The tree or commit of the run's files when it was answered."""
     merging: PendingMerge | None = None
     """The work of an agent that has finished, until its files are merged and the call is answered."""
+    looks: list[Look] | None = None
+    """What its answer depends on. An entry of an earlier release does not say."""
+    outdated_by: str = ""
+    """This names the changed files for which its answer was dropped."""
 
     @property
-    def has_written(self) -> bool:
-        return bool(self.merging or self.op == "merge" or (self.answer and self.answer.get("proposal")))
+    def depends_on(self) -> list[Look]:
+        if self.looks is None:
+            return [Look()] if self.op in ("agent", "files", "diff") else []
+        return self.looks
+
+    def with_looks(self, looks: Sequence[Look]) -> JournaledCall:
+        """An agent that is asked again may only check its earlier work, so what that depended on still counts."""
+        earlier = self.depends_on if self.outdated_by else []
+        return self.model_copy(update={"looks": list(dict.fromkeys([*earlier, *looks]))})
 
 
 class WorkflowRuns(RunRecords[WorkflowRun]):
@@ -80,16 +93,15 @@ class CallJournal:
             for index, call in enumerate(lines)
         }
         self._count = max(calls, default=-1) + 1
-        self._writers = {call.number for call in lines if call.has_written}
         self.last_head = next((call.head for call in reversed(lines) if call.answer), None)
-        """The commit of the run's files when the last of the earlier answers was given."""
-        self.has_new_work = False
-        """Whether this attempt has changed the run's files."""
+        """The run's files when the last of the earlier answers was given."""
+        self.being_merged = [call.merging.work for call in calls.values() if call.merging]
+        """The work that may have reached the run's files after that."""
         self._unclaimed: dict[str, list[JournaledCall]] = defaultdict(list)
         for call in calls.values():
             self._unclaimed[call.key].append(call)
 
-    def claim(self, op: str, key: str, place: str, *, is_review: bool = False) -> JournaledCall:
+    def claim(self, op: str, key: str, place: str) -> JournaledCall:
         """Return the earlier call that this one repeats, or a new one. Its place only chooses among identical calls."""
         if earlier := self._unclaimed.get(key):
             best = min(earlier, key=lambda call: (call.place != place, call.answer is None, call.merging is None))
@@ -97,37 +109,28 @@ class CallJournal:
             return best
         if self._count >= MAX_CALLS:
             raise AgentdError(f"a run may make at most {MAX_CALLS:,} calls", "For more, use `agentd fanout`.")
-        call = JournaledCall(number=self._count, op=op, key=key, place=place, is_review=is_review)
+        call = JournaledCall(number=self._count, op=op, key=key, place=place)
         self._count += 1
         append_line(self._path, dump(call), durable=False)
         return call
 
-    def record(self, call: JournaledCall, answer: dict[str, Any], head: str | None = None) -> None:
-        answered = call.model_copy(update={"answer": answer, "head": head, "merging": None})
-        append_line(self._path, dump(answered), durable=call.op != "budget")
+    def record(
+        self, call: JournaledCall, answer: dict[str, Any], head: str | None = None, looks: Sequence[Look] = ()
+    ) -> None:
+        facts = {"answer": answer, "head": head, "merging": None, "outdated_by": ""}
+        append_line(self._path, dump(call.with_looks(looks).model_copy(update=facts)), durable=call.op != "budget")
 
     def expect_merge(self, call: JournaledCall, pending_merge: PendingMerge) -> None:
-        append_line(self._path, dump(call.model_copy(update={"merging": pending_merge})))
-        self.files_will_change()
+        merging = call.with_looks(pending_merge.looks).model_copy(update={"merging": pending_merge})
+        append_line(self._path, dump(merging))
 
-    def files_will_change(self) -> None:
-        self.has_new_work = True
-        self._drop_answers(after=-1)
-
-    def files_have_changed(self) -> None:
-        """Note that someone else changed the files. The answers that led to the run's own changes still stand."""
-        self._drop_answers(after=max(self._writers, default=-1))
-
-    def _drop_answers(self, after: int) -> None:
-        """Drop the stored answers that depend on the files and are not replayed yet, so that those calls run again.
-
-        The answer of an agent that wrote is kept, or it would make its changes twice.
-        """
+    def drop_outdated(self, changes: Changes) -> None:
+        """Drop the stored answers that are not replayed yet and depend on these changes, so those calls run again."""
         for calls in self._unclaimed.values():
             for index, call in enumerate(calls):
-                only_looked = call.op in ("agent", "files", "diff") and call.number not in self._writers
-                if call.answer and call.number > after and (only_looked or call.is_review):
-                    calls[index] = call.model_copy(update={"answer": None})
+                if (call.answer or call.merging) and (paths := changes.affecting(call.depends_on)):
+                    facts = {"answer": None, "merging": None, "outdated_by": named(paths)}
+                    calls[index] = call.model_copy(update=facts)
                     append_line(self._path, dump(calls[index]))
 
 
