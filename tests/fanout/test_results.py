@@ -37,7 +37,7 @@ def test_the_array_is_in_input_order_and_says_why_an_item_is_unfinished(out):
         (None, "not finished: no time"),
         ("r2", None),
     ]
-    assert list(rows[0]) == ["index", "item", "status", "result", "error", "proposal", "shortfalls", "checks", "usage"]
+    assert " ".join(rows[0]) == "index item status result error proposal shortfalls checks usage basis"
     assert list(out.parent.iterdir()) == [out]
 
 
