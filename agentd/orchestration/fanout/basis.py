@@ -24,7 +24,9 @@ class FanoutFiles:
         self._commit = origin_of(repository, base).head or repository.empty_tree
         out, root = Path(request.out), os.path.realpath(context.client.folder)
         own_files = [out, *(beside(out, suffix) for suffix in ("journal", "lock", "earlier"))]
-        self._ignored = {os.path.relpath(str(path), root) for path in (request.items_source or request.items, *own_files)}
+        self._ignored = {
+            os.path.relpath(str(path), root) for path in (request.items_source or request.items, *own_files)
+        }
         made = (context.proposals.get(result.proposal) for result in journal if result.proposal)
         applied = files_changed_by(repository, (work for work in made if work and work.state == "applied"))
         now = (
