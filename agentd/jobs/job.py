@@ -16,6 +16,7 @@ from agentd.errors import UsageError
 from agentd.jobs.account import JobAccount
 from agentd.policy.consent import Consent
 from agentd.protocol import (
+    Asked,
     Event,
     JobChanged,
     JobRecord,
@@ -90,8 +91,8 @@ class Job:
         self.budget = Budget(
             limits.job_usd, limits.day_usd, spending, lambda: self.record.background, rate_limiter=rate_limiter
         )
-        self.status = "reading the change" if record.kind == "review" else "starting"
-        """What the job is doing now, in words for a user who waits for it."""
+        self._activity = "reading the change" if record.kind == "review" else "starting"
+        self._unanswered: set[str] = set()
         self.ended = asyncio.Event()
         self.listeners: set[Callable[[Logged], None]] = set()
         self.inboxes: dict[str, tuple[Inbox, str | None]] = {}
@@ -154,7 +155,7 @@ class Job:
     async def turn(self) -> AsyncIterator[None]:
         with self._queue.ticket(lambda: self._waiters > 0) as admitted:
             if not admitted.is_set():
-                self.status = "waiting for other jobs"
+                self._activity = "waiting for other jobs"
                 self.enter("queued")
                 await admitted.wait()
                 self.enter("running")
@@ -174,20 +175,29 @@ class Job:
         if final:
             self.ended.set()
 
+    @property
+    def status(self) -> str:
+        """What the job is doing now, in words for a user who waits for it."""
+        return "waiting for your answer" if self._unanswered else self._activity
+
     def emit(self, event: Event, agent: str | None = None, parent: str | None = None) -> None:
         event = event.model_copy(update={name: mask_all(value) for name, value in event})
         if isinstance(event, Progress):
-            self.status = event.message
+            self._activity = event.message
         elif isinstance(event, Retrying):
-            self.status = f"trying again: {event.cause}"
+            self._activity = f"trying again: {event.cause}"
         elif isinstance(event, ToolCalled) and isinstance(event.input, dict):
             subject = next((event.input[key] for key in _SUBJECTS if key in event.input), "")
             is_report = event.tool.startswith("Report")  # The names of a reviewer's own tools mean nothing to a user.
-            self.status = "reporting" if is_report else f"{event.tool} {subject}"[:200].strip()
+            self._activity = "reporting" if is_report else f"{event.tool} {subject}"[:200].strip()
         elif isinstance(event, Spent):
             self._update()
-        elif isinstance(event, Responded) and event.response.verdict == "timeout":
-            self._update(expired_requests=self.record.expired_requests + 1)
+        elif isinstance(event, Asked):
+            self._unanswered.add(event.approval.id)
+        elif isinstance(event, Responded):
+            self._unanswered.discard(event.id)
+            if event.response.verdict == "timeout":
+                self._update(expired_requests=self.record.expired_requests + 1)
         self._seq += 1
         logged = Logged(job=self.id, seq=self._seq, time=time.time(), agent=agent, parent=parent, event=event)
         with despite_a_full_disk():

@@ -29,6 +29,7 @@ def test_requests_are_listed_and_answered_from_another_command(project, model):
     job = project.start("agentd", "edit", "Tidy", "--format", "json")
     first = waiting()
     assert "  | +x\n" in project.agentd("approvals").stdout
+    assert "waiting for your answer" in project.agentd("status").stdout
     assert "asks for permission" in refusal("answer", first, "yes")
     assert "saved Edit(/a)" in project.agentd("approve", first[:3], "--always").stdout
     second = waiting()
