@@ -31,7 +31,7 @@ from agentd.review.estimate import within_ceiling
 from agentd.review.jobs import RunningReview, reviews_of
 from agentd.review.run import ReviewRun
 from agentd.review.spec import ReviewSpec, spec_for
-from agentd.review.without_model import is_in_ci, misses_its_key, with_earlier_reads, without_model
+from agentd.review.without_model import misses_its_key, with_earlier_reads, without_model
 from agentd.terminal import visible
 
 _MAX_FAILURES = 2
@@ -50,7 +50,7 @@ async def review(
         backlog = backlog_of(client.daemon)
         await backlog.track(await backlog.since_last_seen(spec.change), _why_unread(spec))
     [found] = await _reviews(client, request, [spec], waits_to_the_end=True)
-    found = await with_earlier_reads(client, found, spec, needs_model=is_in_ci(client))
+    found = await with_earlier_reads(client, found, spec, needs_model=misses_its_key(client))
     # SARIF goes to a file, and whoever reads a CI job's output should see why it failed.
     why_not = f"not reviewed: {found.reason}. {found.hint or ''}".strip()
     log = sarif.log(found) if request.sarif else None

@@ -20,13 +20,10 @@ def without_model(spec: ReviewSpec) -> ReviewSpec:
     return replace(spec, endpoint=None, settings=spec.settings.model_copy(update={"review": review_settings}))
 
 
-def is_in_ci(client: ClientSession) -> bool:
-    return client.env.get("CI", "").lower() not in ("", "0", "false")
-
-
 def misses_its_key(client: ClientSession) -> bool:
-    """Return whether a hook without credentials has failed. For a user who never had any, it has not."""
-    return is_in_ci(client) or backlog_of(client.daemon).has_had_a_model()
+    """Return whether a review without credentials has failed. For a user who never had any, it has not."""
+    is_in_ci = client.env.get("CI", "").lower() not in ("", "0", "false")
+    return is_in_ci or backlog_of(client.daemon).has_had_a_model()
 
 
 async def with_earlier_reads(client: ClientSession, found: Review, spec: ReviewSpec, *, needs_model: bool) -> Review:

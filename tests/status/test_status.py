@@ -247,7 +247,7 @@ def test_work_that_failed_at_every_hook_is_caught_up_on_even_without_a_tracking_
     assert told.exit_code == 0 and "already pushed" in told.text and BUG["title"] in told.text
 
 
-def test_a_missing_key_stops_a_push_only_where_a_model_has_reviewed(user):
+def test_a_missing_key_stops_a_push_and_a_review_only_where_a_model_has_reviewed(user):
     user.key_is_missing()
     assert user.commit({"notes.txt": "Fine.\n"})["push"] == "passes"
     quiet = user.push()
@@ -260,6 +260,7 @@ def test_a_missing_key_stops_a_push_only_where_a_model_has_reviewed(user):
     assert user.commit({"notes.txt": "Finest.\n"})["push"] == "stopped"
     stopped = user.push()
     assert stopped.exit_code == 3 and "not reviewed: no credentials are set" in stopped.text
+    assert user.desk.call("review", scope={"kind": "unpushed"}).exit_code == 3
 
 
 @pytest.mark.parametrize(("ci", "depth", "code"), [("true", None, 3), ("true", "checks", 0), ("false", None, 0)])
