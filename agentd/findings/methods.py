@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import shlex
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from agentd import files
 from agentd.encoding import decode
@@ -66,13 +66,16 @@ async def dismiss(client: ClientSession, request: DismissRequest) -> Answer[Dism
         raise UsageError(f"the reason is over {_MAX_REASON_CHARS:,} characters", "Shorten it.")
     named, dismissed, rows, warnings = _named(client, request), [], [], []
     how_to_commit = await asyncio.to_thread(_share, client, named, request.reason or "") if request.share else []
+    proposes_notes = bool((request.reason or "").strip()) and not request.share
+    if proposes_notes:
+        await asyncio.to_thread(memory_of(client).withdraw, {tracked.finding.id for tracked in named})
     for tracked in named:
         reason = mask(request.reason) if request.reason else tracked.finding.reason
         tracked = tracked.with_finding(state="dismissed", reason=reason, shared_in=None)
         client.daemon.store.save_decision(tracked)
         finding, note = tracked.finding, None
         rows.append(f"Dismissed {finding.id}: {one_line(finding.title)}")
-        if (request.reason or "").strip() and not request.share:
+        if proposes_notes:
             try:
                 note = await asyncio.to_thread(_propose, client, tracked)
             except AgentdError as error:
@@ -88,8 +91,13 @@ async def dismiss(client: ClientSession, request: DismissRequest) -> Answer[Dism
 
 async def restore(client: ClientSession, request: RestoreRequest) -> Answer[Finding | list[Finding]]:
     """Reopen what the user had dismissed, or what a verifier or an advocate had set aside."""
-    memory, restored, rows = memory_of(client), [], []
-    for tracked in _named(client, request):
+    named, memory, restored, rows = _named(client, request), memory_of(client), [], []
+    closed = {tracked.finding.id: tracked for tracked in named if tracked.finding.state != "open"}
+    shared = await asyncio.to_thread(
+        shared_dismissals.files_covering, closed.values(), client.daemon.repository, client.checkout
+    )
+    withdrawn, accepted = await asyncio.to_thread(memory.withdraw, closed), await asyncio.to_thread(memory.accepted)
+    for tracked in named:
         finding = tracked.finding
         if finding.state == "open":
             rows.append(f"{finding.id} is not dismissed.")
@@ -99,10 +107,9 @@ async def restore(client: ClientSession, request: RestoreRequest) -> Answer[Find
             tracked = tracked.model_copy(update={"overruled": overruled})
             client.daemon.store.save_decision(tracked)
             rows.append(f"Restored {finding.id}: {one_line(finding.title)}")
-            rows += await asyncio.to_thread(_stop_sharing, client, tracked)
-            for note in await asyncio.to_thread(memory.withdraw, finding.id):
-                rows.append(f"Note {note.id} is withdrawn from the inbox.")
-            for note in await asyncio.to_thread(memory.accepted):
+            rows += [_stop_sharing(path) for path, covered in shared.items() if covered == finding.id]
+            rows += [f"Note {note.id} is withdrawn from the inbox." for note in withdrawn if note.finding == finding.id]
+            for note in accepted:
                 if note.finding == finding.id:
                     rows.append(
                         f"The note that you accepted still applies. `agentd memory forget {note.id}` deletes it."
@@ -132,14 +139,9 @@ def _share(client: ClientSession, named: list[Tracked], reason: str) -> list[str
     return [f"To have it hold in every clone, commit it: git add --force {shlex.join(paths)}"]
 
 
-def _stop_sharing(client: ClientSession, tracked: Tracked) -> list[str]:
-    paths = list(shared_dismissals.files_covering(tracked, client.daemon.repository, client.checkout))
-    for path in paths:
-        path.unlink()
-    return [
-        f"Deleted {shared_dismissals.FOLDER}/{one_line(path.name)}. If it was committed, commit that too."
-        for path in paths
-    ]
+def _stop_sharing(path: Path) -> str:
+    path.unlink()
+    return f"Deleted {shared_dismissals.FOLDER}/{one_line(path.name)}. If it was committed, commit that too."
 
 
 def _propose(client: ClientSession, tracked: Tracked) -> Note:
@@ -149,6 +151,5 @@ def _propose(client: ClientSession, tracked: Tracked) -> Note:
     with suppress(UsageError):  # The change may have removed the lines, or the file.
         data = client.daemon.repository.file(tracked.tree, finding.path, MAX_FILE_BYTES) if tracked.tree else None
         cited = recorded(Citation(path=finding.path, line=finding.line, end_line=finding.end_line), data)
-    memory.withdraw(finding.id)
     text = f"Dismissed: {headline(finding.title)}\n\n{finding.reason}"
     return memory.propose("decision", "", text, [cited], "dismissal", finding.id)

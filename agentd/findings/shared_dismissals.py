@@ -6,7 +6,7 @@ A file recognises its code by a trace in which each line is replaced by a short 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -125,7 +125,7 @@ def file_for(tracked: Tracked, reason: str, repository: Repository, checkout: Ch
     """Return the path and the content of the file that would share a dismissal."""
     if checkout.root is None or files.path_inside(checkout.root, checkout.root / FOLDER) != Path(FOLDER):
         raise UsageError(f"there is no place for {FOLDER}", "Run this in a checkout where that folder is not a link.")
-    if (in_code := _in_code(tracked, repository, checkout)) is None:
+    if (in_code := _in_code(tracked, repository, versions_of(repository, checkout))) is None:
         cause = f"the code of {tracked.finding.id} cannot be traced, so its dismissal cannot be shared"
         raise UsageError(cause, "Review the code as it is now, or dismiss the finding without --share.")
     dismissal = in_code.dismissal(reason)
@@ -134,22 +134,26 @@ def file_for(tracked: Tracked, reason: str, repository: Repository, checkout: Ch
     return checkout.root / FOLDER / f"{name}.json", ("{\n" + ",\n".join(rows) + "\n}\n").encode()
 
 
-def files_covering(tracked: Tracked, repository: Repository, checkout: Checkout) -> Iterator[Path]:
-    """Yield the checkout's files that dismiss a finding."""
+def files_covering(findings: Iterable[Tracked], repository: Repository, checkout: Checkout) -> dict[Path, str]:
+    """Return the checkout's files that dismiss any of some findings, each with the id of the first of those."""
     if checkout.root is None or files.path_inside(checkout.root, checkout.root / FOLDER) != Path(FOLDER):
-        return
+        return {}
     paths = sorted((checkout.root / FOLDER).glob("*.json"))
-    if paths and (in_code := _in_code(tracked, repository, checkout)):
-        for path in paths:
-            is_readable = path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES
-            if is_readable and (dismissal := _parsed(path.read_bytes())) and in_code.is_covered_by(dismissal):
-                yield path
+    readable = (path for path in paths if path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES)
+    left = {path: dismissal for path in readable if (dismissal := _parsed(path.read_bytes()))}
+    versions, covering = versions_of(repository, checkout), {}
+    for tracked in findings:
+        if left and (in_code := _in_code(tracked, repository, versions)):
+            for path in [path for path, dismissal in left.items() if in_code.is_covered_by(dismissal)]:
+                covering[path] = tracked.finding.id
+                del left[path]
+    return covering
 
 
-def _in_code(tracked: Tracked, repository: Repository, checkout: Checkout) -> FindingInCode | None:
-    """Find a finding's code in the checkout or, if that does not hold it, where it was last seen."""
+def _in_code(tracked: Tracked, repository: Repository, versions: Iterable[Version]) -> FindingInCode | None:
+    """Find a finding's code in a checkout's versions or, if they do not hold it, where it was last seen."""
     last_seen = [Version(repository, sighting.commit) for sighting in tracked.sightings[:1] if sighting.commit]
-    for version in (*versions_of(repository, checkout), *last_seen):
+    for version in (*versions, *last_seen):
         if (found := version.locate(tracked)) and found.place.condition in ("same", "nearby"):
             return FindingInCode.of(version.shown(found), tracked, version)
     return None

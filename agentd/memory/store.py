@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -123,9 +123,9 @@ class Memory:
             self._save_forgotten([*(other for other in self._forgotten() if other != note.id), note.id])
             (notes.notes_folder(self._root) / note.name).unlink(missing_ok=True)
 
-    def withdraw(self, finding: str) -> list[Note]:
-        """Take what a dismissal proposed out of the inbox."""
-        withdrawn = [note for note in self.inbox() if note.finding == finding]
+    def withdraw(self, findings: Container[str]) -> list[Note]:
+        """Take what the dismissals of some findings proposed out of the inbox."""
+        withdrawn = [note for note in self.inbox() if note.finding in findings]
         for note in withdrawn:
             self.forget(note)
         return withdrawn

@@ -93,6 +93,21 @@ def test_what_it_covers(shared_file, other, files, bug, is_dismissed):
 
 
 @pytest.mark.long
+def test_restoring_several_deletes_the_file_of_each_and_no_other(desk):
+    names = ("cart", "order", "refund")
+    code = {name: BUGGY_CART.replace("amount", name) for name in names}
+    bugs = [BUG | {"path": f"{name}.py", "quote": f"return {name} + discount"} for name in names]
+    found = review(desk, {f"{name}.py": code[name] for name in names}, *bugs)["findings"]
+    kept, first, second = found
+    desk.call("dismiss", id=kept["id"], more_ids=[first["id"], second["id"]], reason="It is a surcharge", share=True)
+
+    rows = desk.call("restore", id=first["id"], more_ids=[second["id"]]).text.split("\n")
+
+    assert [row.split()[0] for row in rows] == ["Restored", "Deleted", "Restored", "Deleted"]
+    [left] = (desk.project.path / ".agentd/dismissals").iterdir()
+    assert json.loads(left.read_text())["path"] == kept["path"]
+
+
 def test_a_secret_and_a_removal_are_shared_without_their_text(desk, other):
     token, replaced = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6", "ghp_" + "Zx9Yw8Vu7Ts6Rq5Po4Nm3Lk2Ji1Hg0FeDcBa"
     files = {"cart.py": "def total(prices, discount):\n    amount = sum(prices)\n", "app.py": f'KEY = "{token}"\n'}
