@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -93,7 +95,7 @@ def resolve(scope: Scope, repository: Repository, checkout: Checkout, buffers: B
 
 
 def _push(scope: Push, repository: Repository, checkout: Checkout) -> list[Change]:
-    remote = _as_reported(scope, repository)
+    remote, own_branch = _as_reported(scope, repository), cache(checkout.branch)
     tips = [(ref, tip) for ref in scope.refs if (tip := _pushed_commit(ref, repository, checkout))]
     # Of several refs at one commit, a branch is the one that can close findings.
     branches = {tip: ref for ref, tip in sorted(tips, key=lambda pair: _is_branch(pair[0])) if not _is_tag(ref)}
@@ -102,18 +104,18 @@ def _push(scope: Push, repository: Repository, checkout: Checkout) -> list[Chang
 
     def beyond_earlier(tip: str, ref: PushedRef) -> Change:
         has = (*remote.has, *(change.head for change in changes))
-        return _pushed(ref, tip, replace(remote, has=has), repository, checkout)
+        return _pushed(ref, tip, replace(remote, has=has), repository, own_branch)
 
     # A branch is reviewed as it was after its last commit, so that the stored result fits. But a history that is new
     # to the remote is read once, and not again for each branch.
-    alone = [_pushed(ref, tip, remote, repository, checkout) for tip, ref in branches.items()]
+    alone = [_pushed(ref, tip, remote, repository, own_branch) for tip, ref in branches.items()]
     for change in sorted(alone, key=lambda change: len(change.commits)):
         changes.append(beyond_earlier(change.head, branches[change.head]) if changes and not change.base else change)
     # A tag adds only the commits that no branch and no later tag brings.
     for tip in repository.git.text("merge-base", "--independent", *tags).split() if tags else ():
         changes.append(beyond_earlier(tip, tags[tip]))
     leaking = [
-        Change(tip, tip, _short(ref.remote_ref), checkout.branch(), current=False, leaking_tags=(ref.local_id,))
+        Change(tip, tip, _short(ref.remote_ref), own_branch(), current=False, leaking_tags=(ref.local_id,))
         for ref, tip in tips
         if _is_leaking_tag(ref.local_id, repository)  # Its commits may all be on the remote already.
     ]
@@ -160,8 +162,8 @@ def _pushed_commit(ref: PushedRef, repository: Repository, checkout: Checkout) -
     return repository.peel(ref.local_id, "commit") if is_id else checkout.resolve(ref.local_id)
 
 
-def _pushed(ref: PushedRef, tip: str, remote: _Remote, repository: Repository, checkout: Checkout) -> Change:
-    branch = ref.local_ref if ref.local_ref.startswith("refs/heads/") else checkout.branch()
+def _pushed(ref: PushedRef, tip: str, remote: _Remote, repository: Repository, own_branch: Callable[[], str]) -> Change:
+    branch = ref.local_ref if ref.local_ref.startswith("refs/heads/") else own_branch()
     change = _outgoing(tip, remote, branch, repository)
     return replace(
         change, title=_short(ref.remote_ref), current=_is_branch(ref), kind="tag" if _is_tag(ref) else "other"
