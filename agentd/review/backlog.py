@@ -250,7 +250,7 @@ def prune(daemon: DaemonState, before: float) -> dict[str, int]:
     return {}
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _file_edits(repository: Repository, base: str | None, head: str) -> tuple[FileEdit, ...]:
     """Return what differs between two commits, which are given by their ids."""
     return tuple(_edit(repository, diff) for diff in diff_trees(repository, base or repository.empty_tree, head))
