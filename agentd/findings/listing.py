@@ -17,7 +17,7 @@ from agentd.git.checkout import Checkout
 from agentd.git.diff import MAX_FILE_BYTES, Entry, changed_entries
 from agentd.git.history import reached
 from agentd.git.repository import Repository
-from agentd.jobs.state import DaemonState
+from agentd.jobs.state import DaemonState, per_daemon
 from agentd.protocol import Finding
 from agentd.store.records import Tracked, line_key, path_key
 from agentd.store.store import Store
@@ -117,12 +117,20 @@ def _holders(
 ) -> Iterator[tuple[list[str], Version, Found]]:
     """Yield each finding once for every version that keeps it open, with the branches that are at that version.
 
-    The `searched` versions are used again, with what they have found already.
+    A list gives the versions that it has `searched`. Those are used again, and so is what earlier lists did not find.
     """
     repository, known = daemon.repository, {(version.commit, version.root): version for version in searched}
+    absent, tips = _absent_by_commit(daemon) if searched else {}, set()
+    keys = {tracked.finding.id: _evidence_key(tracked) for tracked in stored}
     for branches, place in _places(repository):
         version = known.get((place.commit, place.root), place)
-        yield from ((branches, version, found) for found in version.holding(stored))
+        lacking = set() if place.root else absent.setdefault(place.commit, set())
+        held = version.holding([tracked for tracked in stored if keys[tracked.finding.id] not in lacking])
+        lacking |= set(keys.values()) - {keys[found.tracked.finding.id] for found in held}
+        tips.add(place.commit)
+        yield from ((branches, version, found) for found in held)
+    for commit in set(absent) - tips:
+        absent.pop(commit, None)
     if in_tags := {seen.trace.blob for tracked in stored for seen in tracked.sightings if not seen.commit}:
         tags = repository.git.text("for-each-ref", "--format=%(objectname)", "refs/tags").split()
         for tag in in_tags.intersection(tags):
@@ -138,6 +146,17 @@ def _holders(
         for proposal in daemon.proposals.all():
             if (proposal.waiting or proposal.state == "working") and repository.info(proposal.head):
                 yield from (([], *added) for added in _added_by(repository, proposal.base, proposal.head, uncommitted))
+
+
+@per_daemon
+def _absent_by_commit(daemon: DaemonState) -> dict[str, set[int]]:
+    """Return the keys of the findings that each branch's tip is known to lack, which are the slowest to look for."""
+    return {}
+
+
+def _evidence_key(tracked: Tracked) -> int:
+    """Return a key for all that decides whether a commit holds a finding."""
+    return hash(repr((tracked.finding.commit, tracked.model_dump(include={"sightings", "clearings"}))))
 
 
 def _added_by(

@@ -55,6 +55,18 @@ def test_a_bug_still_blocks_after_it_has_moved(desk, project, reviewer, move):
         assert listed(desk)[name]["changed"] == (move == "rename and edit the line")
 
 
+def test_a_branch_that_lacks_a_finding_is_searched_again_only_once_it_has_moved(desk, project, monkeypatch):
+    project.git("branch", "old")
+    [name] = desk.findings({"payout.py": PAYOUT}, PAYOUT_BUG)
+    assert branches(desk) == {name: ["main"]}
+    searched, locate = [], Version.locate
+    monkeypatch.setattr(Version, "locate", lambda at, tracked: searched.append(at.commit) or locate(at, tracked))
+
+    assert branches(desk) == {name: ["main"]} and set(searched) == {project.git("rev-parse", "main")}
+    project.git("branch", "--force", "old", project.git("commit-tree", "main^{tree}", "-p", "old", "-m", "Squash"))
+    assert branches(desk) == {name: ["main", "old"]}
+
+
 def test_an_edited_finding_stays_in_its_file_when_its_look_alikes_get_the_same_edit(desk, project):
     others = {f"shop/{name}.py": "RATE = 1\n" for name in "abz"}
     [name] = desk.findings({"payout.py": PAYOUT, **others}, PAYOUT_BUG)
