@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from agentd.errors import AgentdError, exit_code_for
 from agentd.findings import methods as finding_methods
-from agentd.findings.listing import fixable_in_files, list_findings
+from agentd.findings.listing import fixable_in, list_findings, versions_of
 from agentd.findings.severity import blocks
 from agentd.git.repository import Repository
 from agentd.jobs.session import ClientSession
@@ -142,7 +142,8 @@ async def _is_fixed_in_files(client: ClientSession, blocking: list[Finding]) -> 
     stored = list(filter(None, (client.daemon.store.known(finding.id) for finding in blocking)))
     if not stored or any(map(is_only_in_history, blocking)):
         return False
-    return not await asyncio.to_thread(fixable_in_files, client.daemon.repository, client.checkout, stored)
+    files, *_ = await asyncio.to_thread(versions_of, client.daemon.repository, client.checkout)
+    return not await asyncio.to_thread(any, (fixable_in(files, [tracked]) for tracked in stored))
 
 
 async def _push_outlook(
