@@ -3,7 +3,9 @@
 import pytest
 
 from agentd.protocol import FileChange
+from tests.support.desk import replace, write
 from tests.support.lsp import editing, story, until
+from tests.support.model import text
 from tests.support.proposals import propose
 from tests.support.rates import rates
 
@@ -93,3 +95,23 @@ async def test_a_part_or_conflict_markers_that_the_editor_undid_wait_again(keyle
         editor.type("rates.py", rates(5, 9))
         (keyless.path / "new.py").unlink()
         await shows(editor, "conflicting")
+
+
+def test_a_change_that_a_checkout_removed_can_be_committed(desk, project):
+    name = desk.edit(*replace("amount - discount", "amount - 1", "cart.py"), text("Done.")).value["proposal"]
+    desk.call("apply", id=name)
+    project.git("checkout", ".")
+
+    desk.call("apply", id=name, commit=True, message="Take one off")
+
+    assert "amount - 1" in project.git("show", "HEAD:cart.py") and not project.git("status", "--porcelain")
+
+
+def test_a_change_that_a_checkout_removed_is_still_there_after_a_revision(desk, project):
+    name = desk.edit(*replace("amount - discount", "amount - 1", "cart.py"), text("Done.")).value["proposal"]
+    desk.call("apply", id=name)
+    project.git("checkout", ".")
+
+    revised = desk.edit(write("new.py", "NEW = 1\n"), text("Done."), proposal=name).value["proposal"]
+
+    assert desk.call("apply", id=revised).value["files"] == ["cart.py", "new.py"]
