@@ -14,6 +14,7 @@ from agentd.agent.prompting import prompt_file
 from agentd.git.diff import SYMLINK, FileDiff, changed_entries
 from agentd.git.repository import Repository
 from agentd.git.run import GitError
+from agentd.policy.paths import below
 from agentd.protocol import Event, Proposal, ToolCalled
 from agentd.protocol.looks import Look
 from agentd.runner.events import AgentEvents
@@ -116,7 +117,7 @@ class Changes:
         elif self._leads_through_a_symlink(look.path):
             files = self.files
         else:
-            files = [file for file in self.files if f"{file.path}/".startswith(f"{look.path}/")]
+            files = [file for file in self.files if below(file.path, look.path) is not None]
         files = [file for file in files if look.extension in file.path]
         if look.at == "names":
             return [file for file in files if not (file.old and file.new)]

@@ -21,6 +21,7 @@ from agentd.jobs.context import JobContext
 from agentd.orchestration import coverage
 from agentd.orchestration.output_schema import OutputSchema, StructuredOutput
 from agentd.orchestration.staleness import Changes, LookRecorder, files_changed_by
+from agentd.policy.paths import below
 from agentd.proposals import proposals
 from agentd.proposals.draft import Draft
 from agentd.proposals.merge import Conflict, named
@@ -259,7 +260,7 @@ class Step:
         """Return what the agent's tools looked at, with the diff and the list of files that it was given."""
         looks = [*self.recorder.looks, *([Look(at="diff")] if self.reviews else [])]
         for place in map(posixpath.normpath, self.must_read):
-            is_path = any(f"{path}/".startswith(f"{place}/") for path in wanted.paths)
+            is_path = any(below(path, place) is not None for path in wanted.paths)
             looks.append(Look(at="names", path=place if is_path else "."))
         return looks
 

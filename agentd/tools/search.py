@@ -18,6 +18,7 @@ from agentd.codebase.codebase import Codebase
 from agentd.codebase.source import is_binary
 from agentd.git.pool import Worktree
 from agentd.git.run import NO_CONFIG, Git
+from agentd.policy.paths import below
 from agentd.tools.read import clipped, contents, shown_lines
 from agentd.tools.workspace import ReadingTool, Sight, confine, limited, relative
 
@@ -182,7 +183,7 @@ def _unfetched_in(worktree: Worktree, place: str) -> list[str]:
 
 
 def _is_in(place: str, path: str) -> bool:
-    return place == "." or f"{path}/".startswith(f"{place}/")
+    return place == "." or below(path, place) is not None
 
 
 def _place(worktree: Worktree, path: str) -> str:
