@@ -11,7 +11,7 @@ from agentd.codebase.source import Source
 from agentd.edits import conversations, fixes, prompts, starts
 from agentd.edits.author import Author
 from agentd.errors import UsageError
-from agentd.findings.listing import fixable_in, fixable_in_files, versions_of
+from agentd.findings.listing import fixable_in, versions_of
 from agentd.findings.severity import blocks
 from agentd.findings.versions import Version
 from agentd.git.diff import MAX_FILE_BYTES
@@ -178,11 +178,13 @@ def offer(client: ClientSession, review: Review, spec: ReviewSpec) -> Offer | No
     if ready := next((proposal for proposal in tried if proposal.state == "ready"), None):
         return Offer(findings=ids, proposal=ready.id)
     stored = list(filter(None, map(daemon.store.known, ids)))
-    fixable = fixable_in_files(daemon.repository, client.checkout, stored)
-    ids = [name for name in ids if name in fixable]
+    files, *_ = versions_of(daemon.repository, client.checkout)
+    fixable = {tracked.finding.id for tracked in fixable_in(files, stored)}
+    stored = [tracked for tracked in stored if tracked.finding.id in fixable]
+    ids = [tracked.finding.id for tracked in stored]
     # A fix that came to nothing, or that the user threw away, is not paid for again unasked.
     if settings.fix == "prepare" and ids and not tried and not _fix_under_way(client, ids):
-        _start_fix(client, FixRequest(), list(map(daemon.store.finding, ids)), background=True)
+        _start_fix(client, FixRequest(), stored, background=True)
     return Offer(findings=ids, under_way=bool(_fix_under_way(client, ids)))
 
 

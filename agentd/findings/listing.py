@@ -35,11 +35,6 @@ def fixable_in(version: Version, stored: Collection[Tracked]) -> list[Tracked]:
     return sorted(placed, key=lambda tracked: by_severity(tracked.finding))
 
 
-def fixable_in_files(repository: Repository, checkout: Checkout, stored: Collection[Tracked]) -> set[str]:
-    """Return the ids of the findings that `fix` can work on in a checkout, whose files may differ from its HEAD."""
-    return {tracked.finding.id for tracked in fixable_in(versions_of(repository, checkout)[0], stored)}
-
-
 async def list_findings(
     daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked] | None = None, *, only_here: bool = False
 ) -> list[Finding]:
@@ -83,7 +78,7 @@ def touched_by(
 def prune(daemon: DaemonState, before: float) -> dict[str, int]:
     """Remove the old findings that nothing holds any more. Dismissals stay."""
     old = [tracked for tracked in daemon.store.findings(saved_before=before) if tracked.finding.state != "dismissed"]
-    held = {found.tracked.finding.id for _, _, found in _holders(daemon, old)} if old else set()
+    held = {found.tracked.finding.id for _, _, found in _holders(daemon, old, searched=(), absent={})} if old else set()
     gone = [tracked.finding.id for tracked in old if tracked.finding.id not in held]
     daemon.store.remove_findings(gone)
     return {"findings": len(gone)}
@@ -100,7 +95,7 @@ def _list(daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked], on
         return [finding.model_copy(update={"here": True}) for finding in shown.values()]
     here = set(shown)
     branches: defaultdict[str, list[str]] = defaultdict(list)
-    for names, version, found in _holders(daemon, stored, own):
+    for names, version, found in _holders(daemon, stored, own, _absent_by_commit(daemon)):
         name = found.tracked.finding.id
         branches[name] += names
         shown[name] = shown.get(name) or version.shown(found)
@@ -113,24 +108,11 @@ def _list(daemon: DaemonState, checkout: Checkout, stored: Sequence[Tracked], on
 
 
 def _holders(
-    daemon: DaemonState, stored: Sequence[Tracked], searched: Sequence[Version] = ()
+    daemon: DaemonState, stored: Sequence[Tracked], searched: Sequence[Version], absent: dict[str, set[int]]
 ) -> Iterator[tuple[list[str], Version, Found]]:
-    """Yield each finding once for every version that keeps it open, with the branches that are at that version.
-
-    A list gives the versions that it has `searched`. Those are used again, and so is what earlier lists did not find.
-    """
-    repository, known = daemon.repository, {(version.commit, version.root): version for version in searched}
-    absent, tips = _absent_by_commit(daemon) if searched else {}, set()
-    keys = {tracked.finding.id: _evidence_key(tracked) for tracked in stored}
-    for branches, place in _places(repository):
-        version = known.get((place.commit, place.root), place)
-        lacking = set() if place.root else absent.setdefault(place.commit, set())
-        held = version.holding([tracked for tracked in stored if keys[tracked.finding.id] not in lacking])
-        lacking |= set(keys.values()) - {keys[found.tracked.finding.id] for found in held}
-        tips.add(place.commit)
-        yield from ((branches, version, found) for found in held)
-    for commit in set(absent) - tips:
-        absent.pop(commit, None)
+    """Yield each finding once for every version that keeps it open, with the branches that are at that version."""
+    repository = daemon.repository
+    yield from _in_branches_and_worktrees(repository, stored, searched, absent)
     if in_tags := {seen.trace.blob for tracked in stored for seen in tracked.sightings if not seen.commit}:
         tags = repository.git.text("for-each-ref", "--format=%(objectname)", "refs/tags").split()
         for tag in in_tags.intersection(tags):
@@ -146,6 +128,27 @@ def _holders(
         for proposal in daemon.proposals.all():
             if (proposal.waiting or proposal.state == "working") and repository.info(proposal.head):
                 yield from (([], *added) for added in _added_by(repository, proposal.base, proposal.head, uncommitted))
+
+
+def _in_branches_and_worktrees(
+    repository: Repository, stored: Sequence[Tracked], searched: Sequence[Version], absent: dict[str, set[int]]
+) -> Iterator[tuple[list[str], Version, Found]]:
+    """Yield the findings that each branch and worktree holds, without repeating an earlier search.
+
+    The `searched` versions are reused. `absent` has what each tip is known to lack, and is kept up to date.
+    """
+    reusable = {(version.commit, version.root): version for version in searched}
+    keys = {tracked.finding.id: _evidence_key(tracked) for tracked in stored}
+    tips = set()
+    for branches, place in _places(repository):
+        version = reusable.get((place.commit, place.root), place)
+        lacking = set() if place.root else absent.setdefault(place.commit, set())
+        held = version.holding([tracked for tracked in stored if keys[tracked.finding.id] not in lacking])
+        lacking |= set(keys.values()) - {keys[found.tracked.finding.id] for found in held}
+        tips.add(place.commit)
+        yield from ((branches, version, found) for found in held)
+    for commit in set(absent) - tips:
+        absent.pop(commit, None)
 
 
 @per_daemon
