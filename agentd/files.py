@@ -57,7 +57,10 @@ def sync(path: Path) -> None:
 
 
 def make_folder(path: Path) -> None:
-    """Make a private folder that outlasts a loss of power. To make its parents would bring back a moved repository."""
+    """Make a private folder that outlasts a loss of power.
+
+    Its parents are not made, since that would recreate the old path of a repository that has been moved.
+    """
     with suppress(FileExistsError):
         path.mkdir(mode=0o700)
         sync(path.parent)

@@ -31,7 +31,7 @@ class _Kind(NamedTuple):
         return cls(PurePosixPath(path).suffix, bool(language_of(path)))
 
 
-class Home(NamedTuple):
+class Destination(NamedTuple):
     """A changed file that may have taken some code."""
 
     old: Entry | None
@@ -45,7 +45,7 @@ class Moves:
         self, files: Iterable[FileDiff], content: Callable[[str], bytes], within: Collection[str] | None
     ) -> None:
         """`content` reads a blob. With `within`, only those paths count, and renamed files."""
-        self._files = {file.path: Home(file.old, file.new) for file in files if file.new and file.new.is_regular}
+        self._files = {file.path: Destination(file.old, file.new) for file in files if file.new and file.new.is_regular}
         self._successors = {file.old.path: file for file in self._files.values() if file.old}
         self._content, self._within = content, within
         self._contents_for = cache(self._read_contents)
@@ -54,12 +54,12 @@ class Moves:
     def new_path(self, path: str) -> str | None:
         return file.new.path if (file := self._successors.get(path)) else None
 
-    def homes_of_copy(self, trace: Trace) -> Iterator[Home]:
+    def destinations_of_copy(self, trace: Trace) -> Iterator[Destination]:
         """Yield the traced file if it was renamed, and then the other files that have all the words of the code."""
         yield from self._renamed(trace)
         yield from (self._files[path] for path in self._sharing(trace, 1))
 
-    def homes_of_edit(self, trace: Trace) -> list[Home]:
+    def destinations_of_edit(self, trace: Trace) -> list[Destination]:
         """Return the traced file if it was renamed, and the few others that have most of the words in and near it."""
         paths = self._sharing(trace, 0.5)
         if len(paths) > _MAX_FILES_FOR_AN_EDIT:
@@ -68,7 +68,7 @@ class Moves:
             paths = nlargest(_MAX_FILES_FOR_AN_EDIT, paths, key=counts.__getitem__)
         return [*self._renamed(trace), *(self._files[path] for path in paths)]
 
-    def _renamed(self, trace: Trace) -> list[Home]:
+    def _renamed(self, trace: Trace) -> list[Destination]:
         file = self._successors.get(trace.path)
         return [file] if file and file.new.path != trace.path else []
 

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from agentd.codebase.source import Source
-from agentd.findings.moves import Home, Moves
+from agentd.findings.moves import Destination, Moves
 from agentd.findings.places import Condition, Found, Place, at_lines
 from agentd.findings.traces import (
     NEAR_COPY,
@@ -196,7 +196,7 @@ class Version:
 
     def _find_moved(self, trace: Trace, origin: _Origin) -> Place | None:
         moves = self._moves_since(origin.tree)
-        for text, earlier in self._texts_of(moves.homes_of_copy(trace)):
+        for text, earlier in self._texts_of(moves.destinations_of_copy(trace)):
             copy, renamed = text.find_copy(trace), text.source.path == moves.new_path(trace.path)
             if copy is None or (not renamed and earlier and earlier.find_copy(trace)):  # It had a copy of its own.
                 continue
@@ -214,7 +214,7 @@ class Version:
         best = (in_place, text) if in_place and text else None
         if not (in_place and (in_place.restored or in_place.score >= _SURE_SCORE)):
             files = [(text, load_text(self.repository, trace.path, trace.blob))] if text else []
-            files += self._texts_of(self._moves_since(origin.tree).homes_of_edit(trace))
+            files += self._texts_of(self._moves_since(origin.tree).destinations_of_edit(trace))
             for other, earlier in files:
                 moved, score = other.find_near_copy(trace, earlier), best[0].score if best else 0
                 # In a tie the code has stayed in its own file.
@@ -229,9 +229,9 @@ class Version:
         is_edit = was_here or rewrite.near_copy or self._once_held(trace, origin)
         return Place(path, rewrite.lines, "same" if rewrite.unedited else "edited") if is_edit else None
 
-    def _texts_of(self, homes: Iterable[Home]) -> Iterator[tuple[FileText, FileText | None]]:
+    def _texts_of(self, destinations: Iterable[Destination]) -> Iterator[tuple[FileText, FileText | None]]:
         """Yield each of these files that is text, with its earlier version."""
-        for old, new in homes:
+        for old, new in destinations:
             if text := self.text(new.path):
                 yield text, old and load_text(self.repository, old.path, old.blob)
 

@@ -57,7 +57,10 @@ def _in_files(client: ClientSession, request: LocateRequest, candidates: Sequenc
 
 
 async def hold_unsaved(client: ClientSession, request: HoldRequest) -> Answer[None]:
-    """Wait until the client leaves, which tells that a file's unsaved text is gone even if its editor was killed."""
+    """Count a file as unsaved in an editor for as long as this call stays open.
+
+    The editor closes it once the text is saved or dropped, and it also closes if the editor is killed.
+    """
     holders, file = reviews_of(client.daemon).unsaved_holders, (client.root, request.path)
     holders[file] = holders.get(file, 0) + 1
     try:

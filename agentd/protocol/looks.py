@@ -15,6 +15,6 @@ class Look(Data):
     path: str = "."
     """A file or a folder."""
     extension: str = ""
-    """Only the files whose paths have this count."""
+    """If this is set, the answer depends only on files whose paths contain it, such as `.py`."""
     pattern: str | None = None
-    """Only the files in which this regular expression matches count."""
+    """If this is set, the answer depends only on files in which this regular expression matches."""

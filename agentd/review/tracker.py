@@ -192,7 +192,7 @@ class Tracker:
         keys = new.index_keys() | {commit.id for commit in self._change.commits}
         if (file := self._files.get(finding.path)) and file.diff.old:
             keys.add(path_key(file.diff.old.path))
-        known = {tracked.finding.id: tracked for tracked in self._stored.like(new, keys)}
+        known = {tracked.finding.id: tracked for tracked in self._stored.candidates_for(new, keys)}
         beside = self._named_in.get(finding.path, ())
         known |= {name: self._named[name] for name in (*known, *beside) if name in self._named}
         if same := [tracked for tracked in known.values() if self._is_same(new, tracked)]:
@@ -250,8 +250,8 @@ class _StoredFindings:
         self._by_path: dict[str, list[Tracked]] = {}
         self._in_history: list[Tracked] = []
 
-    def like(self, new: Tracked, keys: set[str]) -> list[Tracked]:
-        """Return the findings that `new` may be, among at least those with one of these `index_keys`."""
+    def candidates_for(self, new: Tracked, keys: set[str]) -> list[Tracked]:
+        """Return the stored findings that may be the same as `new`. `keys` are the index keys to look up for it."""
         for tracked in self._store.findings_with(keys - self._keys):
             if tracked.finding.id not in self._loaded:
                 self._add(tracked)

@@ -103,7 +103,7 @@ class PlaybookRun(RunRecord):
             pending.pop(task, None)
 
     def note_looks(self, task: str, looks: Iterable[Look]) -> None:
-        """A task that is done again may only check its earlier work, so what that depended on still counts."""
+        """Add to what a task depends on. Earlier looks stay, as a repeated task may just check its earlier work."""
         self.looks[task] = list(dict.fromkeys([*self.looks.get(task, ()), *looks]))
 
     def redo_outdated(self, tasks: Iterable[str], changes: Changes) -> dict[str, str]:

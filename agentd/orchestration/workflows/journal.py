@@ -63,7 +63,10 @@ class JournaledCall(Data):
         return self.looks
 
     def with_looks(self, looks: Sequence[Look]) -> JournaledCall:
-        """An agent that is asked again may only check its earlier work, so what that depended on still counts."""
+        """Return the call with what its answer depends on.
+
+        An agent that is asked again may just check its earlier work, so the earlier looks are kept too.
+        """
         earlier = self.depends_on if self.outdated_by else []
         return self.model_copy(update={"looks": list(dict.fromkeys([*earlier, *looks]))})
 
